@@ -1,0 +1,14 @@
+module github.com/weft-hpc/weft
+
+go 1.26.0
+
+require (
+	github.com/Mellanox/rdmamap v1.2.0 // indirect
+	github.com/prometheus/procfs v0.23.0 // indirect
+	github.com/stretchr/testify v1.12.1 // indirect
+	github.com/vishvananda/netlink v1.3.1 // indirect
+	github.com/vishvananda/netns v0.0.5 // indirect
+	golang.org/x/sys v0.51.0 // indirect
+	gonum.org/v1/gonum v0.18.0 // indirect
+	pgregory.net/rapid v1.3.0 // indirect
+)
