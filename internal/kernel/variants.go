@@ -1,0 +1,3 @@
+package kernel
+
+func vectorVariants() []variant { return nil }
