@@ -1,0 +1,109 @@
+package sched
+
+const (
+	kib = 1 << 10
+	mib = 1 << 20
+)
+
+// The dimensions of the algorithms. Those that cut reductions are part of their order of combining.
+const (
+	treeRadix    = 4        // of k-nomial trees and dissemination
+	maxInFlight  = 32       // transfers in a round of a throttled algorithm
+	latencyBytes = 64 * kib // take as long to move as a long message takes to start
+	minSegment   = 16 * kib // no pipeline or pass cuts a message shorter
+	maxSegments  = 1024     // in a pipeline
+	passBytes    = 4 * mib  // of data in one pass
+	maxPasses    = 64
+)
+
+// row selects an algorithm. The last row of a collective has no condition, and suits every call.
+type row struct {
+	use  Algorithm
+	when func(shape) bool
+}
+
+func always(shape) bool { return true }
+
+// table chooses every algorithm: the first row that holds and suits the call. Each level of a
+// two-level algorithm consults it again. The thresholds come from package loggp.
+//
+// The rows of reductions never read datagram, and under leftFold give only direct, pairwise or chain.
+var table = [...][]row{
+	Barrier: {
+		{twoLevel, always},
+		{use: dissemination},
+	},
+	Bcast: {
+		{direct, func(s shape) bool { return s.size <= 2 }},
+		{chain, func(s shape) bool { return s.bytes >= 256*kib && s.block() >= 64*kib }},
+		{twoLevel, always},
+		{knomial, func(s shape) bool { return s.bytes <= 4*kib }},
+		{binomial, func(s shape) bool { return s.bytes <= 128*kib }},
+		{use: scatterAllgather},
+	},
+	Gather:  gatherRows,
+	Scatter: gatherRows,
+	Allgather: {
+		{direct, func(s shape) bool { return s.size <= 4 }},
+		{ring, func(s shape) bool { return s.block() >= 32*kib }},
+		{twoLevel, always},
+		{use: doubling},
+	},
+	Alltoall: {
+		{direct, func(s shape) bool { return s.datagram && s.block() <= 1*kib }},
+		{lanes, func(s shape) bool { return s.size > 16 && s.block() <= 1*kib }},
+		{bruck, func(s shape) bool { return s.size > 16 && s.block() <= 256 }},
+		{use: pairwise},
+	},
+	Reduce: {
+		{direct, func(s shape) bool { return s.leftFold && (s.size <= 2 || s.bytes <= 16*kib) }},
+		{pairwise, func(s shape) bool { return s.leftFold }},
+		{chain, func(s shape) bool { return !s.ordered && s.bytes >= 256*kib && s.block() >= 64*kib }},
+		{twoLevel, always},
+		{knomial, func(s shape) bool { return s.bytes <= 4*kib }},
+		{binomial, func(s shape) bool { return s.size <= 2 || s.bytes <= 64*kib }},
+		{halving, always},
+		{use: pairwise},
+	},
+	Allreduce: {
+		{doubling, func(s shape) bool { return s.size <= 2 && s.bytes <= 128*kib }},
+		{direct, func(s shape) bool { return s.leftFold && s.bytes <= 4*kib }},
+		{pairwise, func(s shape) bool { return s.leftFold || s.size <= 2 }},
+		{lanes, func(s shape) bool { return s.bytes > 4*kib }},
+		{twoLevel, always},
+		{doubling, func(s shape) bool { return s.bytes <= 16*kib }},
+		{ring, func(s shape) bool { return s.block() >= 256*kib }},
+		{halving, always},
+		{use: pairwise},
+	},
+	ReduceScatter: {
+		{pairwise, func(s shape) bool { return s.leftFold || s.size <= 4 }},
+		{ring, func(s shape) bool { return s.block() >= 32*kib }},
+		{twoLevel, func(s shape) bool { return s.bytes <= 4*mib }},
+		{halving, always},
+		{knomial, func(s shape) bool { return s.block() <= 256 }},
+		{use: pairwise},
+	},
+	Scan:     scanRows,
+	Exscan:   scanRows,
+	Gatherv:  {{use: direct}},
+	Scatterv: {{use: direct}},
+	Allgatherv: {
+		{packed, func(s shape) bool { return s.size > 16 && s.block() <= 4*kib && s.bytes <= 4*mib }},
+		{direct, func(s shape) bool { return s.size <= 4 || s.block() <= 4*kib }},
+		{use: ring},
+	},
+	Alltoallv: {{use: pairwise}},
+}
+
+var gatherRows = []row{
+	{direct, func(s shape) bool { return s.local() || s.size <= 8 || s.block() >= 4*kib }},
+	{twoLevel, always},
+	{use: knomial},
+}
+
+var scanRows = []row{
+	{chain, func(s shape) bool { return s.leftFold || s.size <= 2 || s.block() >= 16*kib }},
+	{twoLevel, always},
+	{use: doubling},
+}
