@@ -17,7 +17,11 @@ func NeedsLengths(call Call, topo *Topology, tuning Tuning) bool {
 // only, and since it sends several blocks as one message, the caller must detect ranks that
 // disagree on them.
 func BuildUneven(call Call, lengths []int, rank int, topo *Topology, tuning Tuning) *Schedule {
-	b := &builder{
+	b := builders.Get().(*builder)
+	defer builders.Put(b)
+	*b = builder{
+		steps:    b.steps[:0],
+		ends:     b.ends[:0],
 		element:  max(call.Element, 1),
 		ordered:  call.Ordered,
 		datagram: tuning.Datagram,

@@ -1,5 +1,13 @@
 package sched
 
+import (
+	"slices"
+	"sync"
+)
+
+// builders keeps the room for steps between builds, so that a schedule is allocated at its exact size.
+var builders = sync.Pool{New: func() any { return new(builder) }}
+
 // builder collects one rank's steps. Every algorithm returns with its transfers waited for.
 type builder struct {
 	element  int
@@ -132,10 +140,10 @@ func (b *builder) fold(f folding) {
 
 func (b *builder) schedule() *Schedule {
 	s := &Schedule{Scratch: b.scratch, Rounds: make([][]Step, 0, len(b.ends)+1)}
-	start := 0
+	steps, start := slices.Clone(b.steps), 0
 	for _, end := range append(b.ends, len(b.steps)) {
 		if end > start {
-			s.Rounds = append(s.Rounds, b.steps[start:end:end])
+			s.Rounds = append(s.Rounds, steps[start:end:end])
 		}
 		start = end
 	}

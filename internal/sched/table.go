@@ -63,6 +63,7 @@ var table = [...][]row{
 		{knomial, func(s shape) bool { return s.bytes <= 4*kib }},
 		{binomial, func(s shape) bool { return s.size <= 2 || s.bytes <= 64*kib }},
 		{halving, always},
+		{binomial, func(s shape) bool { return s.block() <= 1*kib }},
 		{use: pairwise},
 	},
 	Allreduce: {
@@ -74,6 +75,7 @@ var table = [...][]row{
 		{doubling, func(s shape) bool { return s.bytes <= 16*kib }},
 		{ring, func(s shape) bool { return s.block() >= 256*kib }},
 		{halving, always},
+		{doubling, func(s shape) bool { return s.block() <= 1*kib }},
 		{use: pairwise},
 	},
 	ReduceScatter: {

@@ -12,13 +12,16 @@ func (b *builder) uneven(a Algorithm, g group, call Call, lengths []int) {
 	case Scatterv:
 		b.scatterTree(g, dst, srcs, g.tree(call.Root, g.radix(direct)))
 	case Allgatherv:
-		switch a {
-		case packed:
+		if a == packed {
 			b.allgatherPacked(g, lengths)
-		case ring:
-			b.allgatherRing(g, dsts, src)
-		default:
-			b.allgatherDirect(g, dsts, src)
+			return
+		}
+		own := dsts(g.me)
+		b.copy(own, src) // before any Send reads it, since own may be src
+		if a == ring {
+			b.allgatherRing(g, dsts, own)
+		} else {
+			b.allgatherDirect(g, dsts, own)
 		}
 	case Alltoallv:
 		pace := b.throttle
