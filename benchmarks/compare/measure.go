@@ -1,0 +1,114 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"os"
+	"os/exec"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// hopeless is how many times slower than the best peer another must be to sit out a row's later
+// rounds. It is twice the largest swing seen between rounds, so the best peer stays the same.
+const hopeless = 10
+
+// A runner times one library on one row, in nanoseconds.
+type runner func(l library) (float64, error)
+
+// measure times the libraries on one row back to back, once each round, starting with another each time.
+func measure(ctx context.Context, s set, r row, libraries []library, rounds int, run runner) (result, error) {
+	res := result{Set: s.name, Row: r}
+	field := slices.DeleteFunc(slices.Clone(libraries), func(l library) bool { return !l.runs(s.fabric, r) })
+	failures := map[library]int{}
+	for turn := range rounds {
+		times := round{}
+		for i := range field {
+			l := field[(i+turn)%len(field)]
+			ns, err := run(l)
+			if ctx.Err() != nil {
+				return res, ctx.Err()
+			}
+			if err != nil {
+				log.Printf("%s on %s: %v", titles[l], r.label(), err)
+				failures[l]++
+				res.Failed = append(res.Failed, l)
+				continue
+			}
+			times[l] = ns
+		}
+		res.Rounds = append(res.Rounds, times)
+		if floor := floorOf(s, r); floor != nil {
+			ns, err := floor(r.Bytes)
+			if err != nil {
+				return res, fmt.Errorf("measuring the floor of %s: %w", r, err)
+			}
+			res.Floors = append(res.Floors, ns)
+		}
+		field = slices.DeleteFunc(field, func(l library) bool {
+			return failures[l] > 1 || l != weft && times[l] > hopeless*times.bestPeer()
+		})
+	}
+	return res, nil
+}
+
+// runRow starts one job and returns the time that it prints.
+func (w workspace) runRow(ctx context.Context, l library, s set, r row) (float64, error) {
+	cores, err := allowedCores()
+	if err != nil {
+		return 0, err
+	}
+	var confine []string
+	if s.cores > 0 && s.cores < len(cores) {
+		cores = cores[:s.cores]
+		list := make([]string, len(cores))
+		for i, core := range cores {
+			list[i] = strconv.Itoa(core)
+		}
+		confine = []string{"taskset", "--cpu-list", strings.Join(list, ",")}
+	}
+	args, env := l.command(w, s.fabric, r, r.Ranks > len(cores))
+	args = append(confine, args...)
+
+	limit := r.limit(s.fabric)
+	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("no result within %v", limit))
+	defer cancel()
+	cmd := interruptible(ctx, args[0], args[1:]...)
+	cmd.Env = append(os.Environ(), env...)
+	output, err := cmd.CombinedOutput()
+	ns, found := reportedTime(string(output), r)
+	if found && (err == nil || l != weft) {
+		return ns, nil // a peer's time counts even if it then fails to shut down
+	}
+	if ctx.Err() != nil {
+		err = context.Cause(ctx)
+	} else if err == nil {
+		err = errors.New("printed no result")
+	}
+	return 0, fmt.Errorf("%w\n%.600s", err, strings.TrimSpace(string(output)))
+}
+
+// reportedTime finds the line "ROW NANOSECONDS" among whatever else a job printed.
+func reportedTime(output string, r row) (ns float64, found bool) {
+	for line := range strings.Lines(output) {
+		if text, ok := strings.CutPrefix(line, r.String()+" "); ok {
+			ns, err := strconv.ParseFloat(strings.TrimSpace(text), 64)
+			return ns, err == nil && ns > 0
+		}
+	}
+	return 0, false
+}
+
+// interruptible returns a command that is asked to stop when ctx ends, so that a launcher can end
+// its ranks, and is killed if it does not.
+func interruptible(ctx context.Context, name string, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, name, args...)
+	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
+	cmd.WaitDelay = 6 * time.Second
+	return cmd
+}
