@@ -91,6 +91,12 @@ func (f Func) Call(arguments ...uintptr) (Result, syscall.Errno) {
 	return Result(out.value), syscall.Errno(out.code)
 }
 
+// Call3 is like Call, but does not allocate. The caller keeps any Go memory alive, and off the stack.
+func (f Func) Call3(a0, a1, a2 uintptr) (Result, syscall.Errno) {
+	out := C.weft_call(C.word(f), C.word(a0), C.word(a1), C.word(a2), 0, 0, 0)
+	return Result(out.value), syscall.Errno(out.code)
+}
+
 // Post calls a verb that takes a queue and a chain of work requests. On failure it returns how many
 // bytes after first the refused request lies.
 func (f Func) Post(queue, first unsafe.Pointer) (refused uintptr, code syscall.Errno) {

@@ -16,6 +16,9 @@ func (Library) Func(string) Func { return 0 }
 // Call needs a Func, which only a build with cgo can obtain.
 func (Func) Call(...uintptr) (Result, syscall.Errno) { panic(ErrNoCgo) }
 
+// Call3 needs a Func, which only a build with cgo can obtain.
+func (Func) Call3(_, _, _ uintptr) (Result, syscall.Errno) { panic(ErrNoCgo) }
+
 // Post needs a Func, which only a build with cgo can obtain.
 func (Func) Post(_, _ unsafe.Pointer) (uintptr, syscall.Errno) { panic(ErrNoCgo) }
 

@@ -50,12 +50,12 @@ func (ch *CompletionChannel) Next() (*CompletionQueue, error) {
 	defer ch.use.Unlock()
 	for !ch.node.closed.Load() {
 		fired := addressOf(ch.fired[:])
-		result, code := ch.get.Call(ch.address(), fired, fired+unsafe.Sizeof(fired))
+		result, code := ch.get.Call3(ch.address(), fired, fired+unsafe.Sizeof(fired))
 		switch {
 		case result.Int() == 0:
 			// Until the acknowledgement, the queue cannot be destroyed.
 			owner, _ := ch.context.owners.Load(ch.fired[0])
-			_, _ = ch.acknowledge.Call(ch.fired[0], 1)
+			_, _ = ch.acknowledge.Call3(ch.fired[0], 1, 0)
 			return owner.(*CompletionQueue), nil
 		case code == syscall.EAGAIN:
 			return nil, nil

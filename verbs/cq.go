@@ -77,7 +77,7 @@ func (cq *CompletionQueue) Notify(solicitedOnly bool) error {
 		if solicitedOnly {
 			only = 1
 		}
-		if result, _ := cq.context.verbs.notifyCQ.Call(cq.address(), only); result.Int() != 0 {
+		if result, _ := cq.context.verbs.notifyCQ.Call3(cq.address(), only, 0); result.Int() != 0 {
 			return verb("ibv_req_notify_cq").failure(syscall.Errno(max(result.Int(), -result.Int())))
 		}
 		return nil

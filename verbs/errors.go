@@ -62,7 +62,7 @@ func (v verb) hint(code syscall.Errno) string {
 		case syscall.ENOMEM, syscall.EPERM, syscall.EAGAIN:
 			return memlockHint()
 		case syscall.EFAULT:
-			return "the memory is not mapped, or is read-only and was registered for writing"
+			return "the memory is not mapped, or is read-only: that rules out writing, and on older kernels a shared mapping altogether"
 		case syscall.EINVAL:
 			return "compare the sizes asked for with the device's limits (Context.Attributes)"
 		}
