@@ -63,13 +63,13 @@ func TestManyRanks(t *testing.T) {
 		sizes := []int{1000, 2049, 4096}
 		toAll := kind == Allgather || kind == Alltoall || kind == ReduceScatter || kind >= Allgatherv
 		if toAll || a == ring || a == pairwise {
-			sizes = []int{258}
+			sizes = []int{516}
 		}
 		for _, size := range sizes {
 			c := forcedTrial(rng, kind, a, size)
 			c.elements = min(max(c.elements, 1), 37)
 			c.element = min(c.element, 16*kib)
-			if a == auto && size > 258 {
+			if a == auto && size > 516 {
 				c.element = 8
 			}
 			mustCheck(t, c)

@@ -57,6 +57,6 @@ func DstOf(rank int) Buffer { return firstBlock + Buffer(2*rank) }
 // SrcOf names the slice that an uneven collective sends to rank.
 func SrcOf(rank int) Buffer { return firstBlock + Buffer(2*rank+1) }
 
-// Whole, as a Ref's Length, means all of the buffer. It lets uneven collectives reuse a schedule
+// Whole as a Ref's Length means all of the buffer. It lets uneven collectives reuse a schedule
 // whatever their lengths.
 const Whole = -1

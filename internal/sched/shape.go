@@ -93,3 +93,6 @@ func (s shape) block() int { return s.bytes / s.size }
 
 // local reports whether the members share a host.
 func (s shape) local() bool { return s.hosts == 1 }
+
+// flat reports whether the members share one host, or have one each.
+func (s shape) flat() bool { return s.hosts == 1 || s.hosts == s.size }
