@@ -1,5 +1,7 @@
 // Package kernel combines arrays of numbers element by element, with the widest vector instructions
-// that the processor has. Every kernel gives the same bits as Go's operators.
+// that the processor has. Every kernel gives the same bits as Go's operators, and all processors of one
+// architecture give the same bits as each other. Between amd64 and arm64, only the bits of a NaN may differ.
+// Complex products round every step, where Go's compiler is free to fuse them.
 package kernel
 
 // Op is a way to combine two elements. The zero Op is invalid.

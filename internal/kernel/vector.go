@@ -1,5 +1,7 @@
 package kernel
 
+//go:generate go -C ../../tools run ./kernelgen ../internal/kernel
+
 // blockSize is the unit, in bytes, in which vector kernels work.
 const blockSize = 64
 

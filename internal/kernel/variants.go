@@ -1,3 +1,0 @@
-package kernel
-
-func vectorVariants() []variant { return nil }
