@@ -116,11 +116,26 @@ func TestOrderIgnoresInPlaceAndDatagram(t *testing.T) {
 			one := mustCheck(t, c)
 			c.inPlace, c.tuning.Datagram = ^c.inPlace, !c.tuning.Datagram
 			for rank, p := range mustCheck(t, c).processes {
-				same := slices.EqualFunc(one.processes[rank].buffers[Dst], p.buffers[Dst], func(a, b cell) bool { return a.value == b.value })
-				require.True(t, same, "rank %d: %+v", rank, c)
+				require.True(t, sameResult(one.processes[rank], p), "rank %d: %+v", rank, c)
 			}
 		}
 	}
+}
+
+func TestOrderIgnoresRoot(t *testing.T) {
+	rng := rand.New(rand.NewPCG(3, 3))
+	for _, a := range append(Algorithms(Reduce), auto) {
+		for range 100 {
+			c := forcedTrial(rng, Reduce, a, 2+rng.IntN(11))
+			one := mustCheck(t, c).processes[c.root]
+			c.root = (c.root + 1 + rng.IntN(len(c.hosts)-1)) % len(c.hosts)
+			require.True(t, sameResult(one, mustCheck(t, c).processes[c.root]), "%+v", c)
+		}
+	}
+}
+
+func sameResult(p, q process) bool {
+	return slices.EqualFunc(p.buffers[Dst], q.buffers[Dst], func(a, b cell) bool { return a.value == b.value })
 }
 
 func TestCheckerFindsFaults(t *testing.T) {

@@ -130,9 +130,3 @@ func (g group) mergers() []merger {
 	slices.Reverse(steps)
 	return steps
 }
-
-// reversed returns the group with its members in the opposite order.
-func (g group) reversed() group {
-	last := g.size - 1
-	return group{size: g.size, me: last - g.me, hosts: g.hosts, rank: func(i int) int { return g.rank(last - i) }}
-}

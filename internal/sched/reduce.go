@@ -63,13 +63,38 @@ func (b *builder) reduceGather(a Algorithm, g group, dst, src Ref, root int) {
 	}
 }
 
-// reduceChain pipelines s segments along a chain, folding from the left. The chain ends at the root
-// if the order is free; otherwise it follows the ranks and the last sends the result on.
+// reducePair pipelines the other member's segments to the root, which combines each while the next
+// arrives. Cost: s(α + nβ/s) + nγ/s.
+func (b *builder) reducePair(g group, dst, src Ref, root int) {
+	count := b.segments(src.Length, 1)
+	dsts, srcs := b.split(dst, count), b.split(src, count)
+	if g.me != root {
+		b.pipeline(count, func(int) {}, func(i int) { b.send(g, root, srcs(i)) })
+		return
+	}
+	incoming := dsts
+	if dst == src {
+		buffer := b.alternating(srcs(0).Length)
+		incoming = func(i int) Ref { return buffer(i, srcs(i).Length) }
+	}
+	b.pipeline(count, func(i int) { b.recv(g, 1-root, incoming(i)) }, func(i int) {
+		var operands [2]Ref
+		operands[root], operands[1-root] = srcs(i), incoming(i)
+		b.combine(dsts(i), operands[0], operands[1])
+	})
+}
+
+// reduceChain pipelines s segments along a chain, folding from the left, and its last member sends
+// the result on. So that the order does not depend on the root, neither does the chain.
 // Cost: (p + s - 1)(α + n(β+γ)/s).
 func (b *builder) reduceChain(g group, dst, src Ref, root int) {
-	if !b.ordered && !b.oneHost {
-		g, _ = g.tour(root)
-		g, root = g.reversed(), g.size-1
+	if g.size == 2 {
+		b.reducePair(g, dst, src, root)
+		return
+	}
+	if !b.ordered && g.topo != nil {
+		root = int(g.topo.hosts.position[root])
+		g, _ = g.tour(0)
 	}
 	last := g.size - 1
 	count := b.segments(src.Length, last)

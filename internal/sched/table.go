@@ -61,7 +61,7 @@ var table = [...][]row{
 	Reduce: {
 		{direct, func(s shape) bool { return s.leftFold && (s.size <= 2 || s.bytes <= 1*kib) }},
 		{pairwise, func(s shape) bool { return s.leftFold || 2 < s.size && s.size <= 4 && s.bytes > 4*kib }},
-		{chain, func(s shape) bool { return !s.ordered && s.size == 2 && s.bytes >= 256*kib }},
+		{chain, func(s shape) bool { return s.size == 2 && s.bytes >= 256*kib }},
 		{chain, func(s shape) bool { return !s.flat() && s.block() >= 64*kib }},
 		{twoLevel, always},
 		{direct, func(s shape) bool { return s.size <= 2 || s.size <= 8 && s.bytes <= 1*kib }},
