@@ -97,8 +97,17 @@ func transferVector(trap uintptr, pid int, local [][]byte, remote []Span) error 
 		for remoteDone >= remote[0].Length {
 			remoteDone, remote = remoteDone-remote[0].Length, remote[1:]
 		}
+		// Filling this batch in a function, through a slice, would move the caller's buffers to the heap.
+		count, skip := 0, localDone
+		for _, b := range local[:min(len(local), maxSpans)] {
+			if len(b) > skip {
+				localBatch[count] = unix.Iovec{Base: &b[skip], Len: uint64(len(b) - skip)}
+				count++
+			}
+			skip = 0
+		}
 		// The kernel stops at the end of the shorter side.
-		moved, err := call(trap, pid, batchLocal(localBatch[:0], local, localDone), batchRemote(remoteBatch[:0], remote, remoteDone))
+		moved, err := call(trap, pid, localBatch[:count], batchRemote(remoteBatch[:0], remote, remoteDone))
 		if err != nil {
 			return err
 		}
@@ -121,20 +130,6 @@ func commonLength(local [][]byte, remote []Span) (int, error) {
 		return 0, fmt.Errorf("cma: %d local bytes but %d remote bytes: %w", localBytes, remoteBytes, unix.EINVAL)
 	}
 	return localBytes, nil
-}
-
-// batchLocal fills batch with the slices for one call, less their first skip bytes.
-func batchLocal(batch []unix.Iovec, local [][]byte, skip int) []unix.Iovec {
-	count := 0
-	for _, b := range local[:min(len(local), maxSpans)] {
-		if len(b) > skip {
-			batch = batch[:count+1]
-			batch[count] = unix.Iovec{Base: &b[skip], Len: uint64(len(b) - skip)}
-			count++
-		}
-		skip = 0
-	}
-	return batch
 }
 
 // batchRemote fills batch with the spans for one call, less their first skip bytes, up to maxBytes.

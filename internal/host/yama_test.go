@@ -1,0 +1,47 @@
+//go:build rdma
+
+package host
+
+import (
+	"os"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
+)
+
+// useYamaScope sets the scope in a guest, whose kernel is the test's own. It reports whether that is the scope.
+func useYamaScope(t *testing.T, scope string) bool {
+	t.Helper()
+	const setting = "/proc/sys/kernel/yama/ptrace_scope"
+	old, err := os.ReadFile(setting)
+	require.NoError(t, err, "this test needs a kernel with Yama")
+	if os.Getenv("GUEST") == "" {
+		return string(old) == scope+"\n"
+	}
+	require.NoError(t, os.WriteFile(setting, []byte(scope), 0))
+	t.Cleanup(func() { assert.NoError(t, os.WriteFile(setting, old, 0)) })
+	return true
+}
+
+func TestYama(t *testing.T) {
+	require.True(t, useYamaScope(t, "1"), "this test needs kernel.yama.ptrace_scope=1")
+	run := func(restrict func(*role), refusal string) {
+		reports, _ := runJob(t, 3, func(r *role) {
+			r.Unprivileged = true
+			restrict(r)
+		})
+		for _, found := range reports {
+			require.Empty(t, found.Failure)
+			assert.Equal(t, refusal == "", found.CMA, found.Refusal)
+			assert.Contains(t, found.Refusal, refusal)
+		}
+	}
+	run(func(*role) {}, "")
+	// Without PR_SET_PTRACER the same job is refused, so it was the tracer that let it in.
+	run(func(r *role) { r.Filtered, r.Errno = []uint32{unix.SYS_PRCTL}, unix.EINVAL }, "ptrace_scope is 1")
+	if useYamaScope(t, "2") {
+		run(func(*role) {}, "ptrace_scope is 2 or 3")
+	}
+}

@@ -1,0 +1,62 @@
+package mem
+
+import "unsafe"
+
+// Slices is a [][]T with its type erased, so that code which is not generic can read and set it.
+type Slices struct {
+	headers [][]byte // lengths and capacities count elements
+	element int
+}
+
+// SlicesOf returns a view of s. T must hold no pointers.
+func SlicesOf[T any](s [][]T) Slices {
+	return Slices{unsafe.Slice((*[]byte)(heapData(s)), len(s)), SizeOf[T]()}
+}
+
+// Len returns the number of slices.
+func (s Slices) Len() int { return len(s.headers) }
+
+// Bytes returns the memory of the i'th slice.
+func (s Slices) Bytes(i int) []byte {
+	return unsafe.Slice(unsafe.SliceData(s.headers[i]), len(s.headers[i])*s.element)
+}
+
+// Set makes the i'th slice the elements in b.
+func (s Slices) Set(i int, b []byte) {
+	n := len(b) / max(s.element, 1)
+	s.headers[i] = b[:n:n]
+}
+
+// Make returns n zeroed bytes that are aligned for any element type.
+func Make(n int) []byte { return Bytes(make([]uint64, (n+7)/8))[:n:n] }
+
+// Borrow returns the memory of *p without moving it to the heap. The result must not outlive the
+// caller's frame, be stored anywhere but on the stack, or be given to the kernel.
+func Borrow[T any](p *T) []byte {
+	address := uintptr(unsafe.Pointer(p))
+	return unsafe.Slice(*(**byte)(unsafe.Pointer(&address)), unsafe.Sizeof(*p))
+}
+
+// Piece is the most to give one uninterruptible copy or kernel: the collector waits for those.
+const Piece = 256 << 10
+
+// Copy is the built-in copy for slices that may be long. They are identical or disjoint.
+func Copy(dst, src []byte) int {
+	if len(src) <= Piece {
+		return copy(dst, src)
+	}
+	return copyPieces(dst, src)
+}
+
+func copyPieces(dst, src []byte) int {
+	n := min(len(dst), len(src))
+	for at := 0; at < n; at += Piece {
+		copyPiece(dst[at:], src[at:min(at+Piece, n)])
+	}
+	return n
+}
+
+// copyPiece's prologue is where the goroutine can be preempted.
+//
+//go:noinline
+func copyPiece(dst, src []byte) { copy(dst, src) }
