@@ -27,6 +27,8 @@ type Settings struct {
 	Rank, Size int    // WEFT_RANK and WEFT_SIZE, or -1 and 0
 	Rendezvous string // WEFT_RENDEZVOUS
 	Token      string // WEFT_TOKEN
+
+	JoinTimeout time.Duration // WEFT_JOIN_TIMEOUT: for each step of start-up; zero for no limit
 }
 
 // Network is the transport between hosts.
