@@ -1,0 +1,162 @@
+package offload
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+)
+
+// lane is a master with connections to a member's neighbours. It runs lists in order. Every connection
+// carries data one way only, so the failure of a message harms none that came before it.
+type lane struct {
+	holdings
+	depth int
+	wake  chan<- struct{}
+
+	master  *Queue
+	loop    outlet // to ourselves, for copying
+	outlets map[int]*[2]outlet
+	inlets  map[int]*[2]inlet // both by peer and protocol
+
+	script     backlog // the master's tasks, with the sends that they enable
+	backlogs   []*backlog
+	unsignaled int    // of the master's latest tasks
+	signals    uint64 // the master's completions, once the script has run
+	staging    []*Region
+}
+
+// outlet is the sending end of a connection. Its receives are grants: credits or ready messages.
+type outlet struct {
+	queue  *Queue
+	sent   uint64
+	grants uint64 // that the script has waited for
+}
+
+// inlet is the receiving end of a connection. Its backlog is apart from the script, so that making
+// room for messages never waits for the master.
+type inlet struct {
+	queue    *Queue
+	backlog  backlog
+	expected uint64  // messages, over all lists so far
+	slots    *Region // for eager ones
+	freed    uint64
+}
+
+func (in *inlet) slot(message uint64) []byte {
+	return in.slots.data[message%slotCount*slotBytes:][:slotBytes]
+}
+
+// backlog holds tasks for which their queues have no room yet. Room for a task depends only on the
+// tasks before it, so a backlog delays a list and cannot deadlock it.
+type backlog struct {
+	tasks  []Task
+	posted int
+}
+
+func (b *backlog) add(tasks ...Task) { b.tasks = append(b.tasks, tasks...) }
+
+// grantsAhead is how many receives an outlet keeps posted beyond the grants that it has waited for.
+// Its peer cannot be further ahead than that.
+func (l *lane) grantsAhead() int { return max(l.depth, slotCount/slotsPerGift) }
+
+// newLane makes the queues of member rank in a group of size. The caller closes the lane even if it
+// has an err.
+func newLane(d *Device, rank, size, depth int, wake chan<- struct{}) *lane {
+	l := &lane{holdings: holdings{device: d}, depth: depth, wake: wake, outlets: map[int]*[2]outlet{}, inlets: map[int]*[2]inlet{}}
+	l.backlogs = append(l.backlogs, &l.script)
+	for distance := 1; distance < size; distance *= 2 {
+		outlets, inlets := new([2]outlet), new([2]inlet)
+		l.outlets[(rank+distance)%size], l.inlets[(rank+size-distance)%size] = outlets, inlets
+		for p, receives := range [...]int{eager: slotCount, zeroCopy: depth} {
+			outlets[p].queue = l.queue(QueueConfig{ManagedSends: true, SendDepth: depth, ReceiveDepth: 2 * l.grantsAhead()})
+			for range l.grantsAhead() {
+				l.script.add(Receive(outlets[p].queue, nil, nil))
+			}
+			inlets[p].queue = l.queue(QueueConfig{SendDepth: depth, ReceiveDepth: receives})
+			l.backlogs = append(l.backlogs, &inlets[p].backlog)
+		}
+		in := &inlets[eager]
+		if in.slots = l.register(make([]byte, slotCount*slotBytes)); l.err != nil {
+			return l
+		}
+		for message := range uint64(slotCount) {
+			in.backlog.add(Receive(in.queue, in.slots, in.slot(message)))
+		}
+	}
+	l.loop.queue = l.loopback(QueueConfig{ManagedSends: true, SendDepth: depth, ReceiveDepth: depth})
+	l.master = l.loopback(QueueConfig{Master: true, SendDepth: 4 * depth, ReceiveDepth: 1})
+	if l.err == nil {
+		l.err = l.feed()
+	}
+	return l
+}
+
+// feed posts what there is room for, and arranges a wake for when there is more.
+func (l *lane) feed() error {
+	for _, b := range slices.Backward(l.backlogs) {
+		if b.posted == len(b.tasks) {
+			continue
+		}
+		n, err := l.device.offer(b.tasks[b.posted:], l.wake)
+		if err != nil {
+			return err
+		}
+		if b.posted += n; 2*b.posted >= len(b.tasks) {
+			b.tasks, b.posted = slices.Delete(b.tasks, 0, b.posted), 0
+		}
+	}
+	return nil
+}
+
+// ends lists the lane's queues that face peer. With outletsFirst at one end only, the lists pair up.
+func (l *lane) ends(peer int, outletsFirst bool) []*Queue {
+	var out, in []*Queue
+	if o := l.outlets[peer]; o != nil {
+		out = []*Queue{o[eager].queue, o[zeroCopy].queue}
+	}
+	if i := l.inlets[peer]; i != nil {
+		in = []*Queue{i[eager].queue, i[zeroCopy].queue}
+	}
+	if outletsFirst {
+		return append(out, in...)
+	}
+	return append(in, out...)
+}
+
+// connect joins lanes to those of member rank's neighbours. It calls heard once each of them has
+// reached the same call.
+func connect(ctx context.Context, exchange Exchange, rank int, heard func() error, lanes ...*lane) error {
+	ends, messages := map[int][]*Queue{}, map[int][]byte{}
+	for _, l := range lanes {
+		if l.err != nil {
+			return l.err
+		}
+		peers := slices.AppendSeq(slices.Collect(maps.Keys(l.outlets)), maps.Keys(l.inlets))
+		slices.Sort(peers)
+		for _, peer := range slices.Compact(peers) {
+			for _, q := range l.ends(peer, rank < peer) {
+				address := q.Address()
+				ends[peer], messages[peer] = append(ends[peer], q), append(messages[peer], address[:]...)
+			}
+		}
+	}
+	replies, err := exchange(ctx, messages)
+	if err = errors.Join(err, heard()); err != nil {
+		return err
+	}
+	for peer, queues := range ends {
+		if len(replies[peer]) != len(messages[peer]) {
+			return fmt.Errorf("offload: member %d sent %d bytes of addresses, not %d: do all members agree on the group's size?", peer, len(replies[peer]), len(messages[peer]))
+		}
+		for i, q := range queues {
+			if err := q.Connect(Address(replies[peer][i*addressBytes:])); err != nil {
+				return err
+			}
+		}
+		messages[peer] = nil
+	}
+	_, err = exchange(ctx, messages) // nobody sends before the other end has connected
+	return err
+}
