@@ -27,7 +27,8 @@ type Connection struct {
 	// two. Devices may wait up to four times longer. Zero means 67 ms.
 	Timeout time.Duration
 
-	// Retries is how often to resend after a Timeout: 1 to 7, negative for never. Zero means 7.
+	// Retries is how often to resend after a Timeout: 1 to 7, negative for never. Zero means 6, because
+	// soft-RoCE takes 7 to mean for ever, and then never reports a dead peer.
 	Retries int
 
 	// RNRRetries is how often to resend to a peer that has no receive posted: 1 to 6, negative for
@@ -80,7 +81,7 @@ func (qp *QueuePair) encode(to *Connection) (cQPAttr, error) {
 		sendPSN: to.SendPSN & psnMask, receivePSN: to.ReceivePSN & psnMask,
 		initiatorReads: uint8(min(initiator, 255)), responderReads: uint8(min(responder, 255)),
 		timeout: timeoutCode(cmp.Or(to.Timeout, 67*time.Millisecond)), rnrTimer: rnrCode(cmp.Or(to.RNRDelay, 640*time.Microsecond)),
-		retries: uint8(max(cmp.Or(to.Retries, 7), 0)), rnrRetries: uint8(max(cmp.Or(to.RNRRetries, 7), 0)),
+		retries: uint8(max(cmp.Or(to.Retries, 6), 0)), rnrRetries: uint8(max(cmp.Or(to.RNRRetries, 7), 0)),
 	}, err
 }
 
