@@ -153,6 +153,13 @@ func (e *Endpoint) Drop(id int) {
 	}
 }
 
+// Fail loses every peer met so far, for the next Tick to report.
+func (e *Endpoint) Fail(cause error) {
+	for len(e.timers) > 0 {
+		e.lose(e.timers[len(e.timers)-1], cause)
+	}
+}
+
 // Farewell has the next Flush tell every peer what has arrived and that nothing more will. It spares
 // them the wait for a last acknowledgement. Nothing repeats it but another call.
 func (e *Endpoint) Farewell() {

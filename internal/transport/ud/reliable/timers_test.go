@@ -127,3 +127,15 @@ func TestFootprintBoundsTheHeap(t *testing.T) {
 	require.LessOrEqual(t, used, bound)
 	require.Greater(t, used, bound*3/4)
 }
+
+func TestFailedWireLosesEveryPeer(t *testing.T) {
+	n := newNetwork(t, 3)
+	a := n.nodes[0]
+	a.postPackets(1, 3)
+	a.postPackets(2, 3)
+	n.step(tick)
+	a.Fail(errNoCard)
+	require.True(t, a.Tick())
+	require.Equal(t, map[int]error{1: errNoCard, 2: errNoCard}, a.losses)
+	require.True(t, a.Drained())
+}
