@@ -19,7 +19,7 @@ const (
 	MaxMessage = 8 << 20 // soft-RoCE's limit
 )
 
-// AckTimeout is how long a send waits for its acknowledgement, in each of eight tries.
+// AckTimeout is how long a send waits for its acknowledgement, in each of several tries.
 const (
 	AckTimeoutCode = 17
 	AckTimeout     = 4096 * time.Nanosecond << AckTimeoutCode // 0.54 s
