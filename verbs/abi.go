@@ -76,7 +76,7 @@ type cDeviceAttr struct {
 	atomics           int32
 	_                 [5]int32
 	maxGroups         int32
-	maxGroupQPs       int32
+	maxGroupSize      int32
 	_                 int32
 	maxAH             int32
 	_                 [2]int32

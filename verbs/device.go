@@ -170,7 +170,7 @@ func (c *Context) queryAttributes() error {
 		MaxCompletionQueues: int(a.maxCQ), MaxCompletions: int(a.maxCQE),
 		MaxSharedQueues: int(a.maxSRQ), MaxSharedDepth: int(a.maxSRQWR), MaxSharedBuffers: int(a.maxSRQSGE),
 		MaxAddressHandles:  int(a.maxAH),
-		MaxMulticastGroups: int(a.maxGroups), MaxMulticastQueuePairs: int(a.maxGroupQPs),
+		MaxMulticastGroups: int(a.maxGroups), MaxMulticastQueuePairs: int(a.maxGroupSize),
 	}
 	return err
 }

@@ -73,7 +73,8 @@ func BenchmarkWriteLatency(b *testing.B) {
 			self.spin(done)
 		}
 		return send, func(round uint64) {
-			for byte(inbox.Load()) != byte(round) {
+			for arrived := false; !arrived; {
+				arrived = byte(inbox.Load()) == byte(round)
 			}
 		}
 	})

@@ -100,10 +100,27 @@ func TestRegionHoldsItsMemoryUntilClosed(t *testing.T) {
 func TestReadOnlyMemory(t *testing.T) {
 	r := newRig(t)
 	mapped := must(unix.Mmap(-1, 0, 4096, unix.PROT_READ, unix.MAP_ANON|unix.MAP_PRIVATE))
-	defer unix.Munmap(mapped)
+	defer func() { require.NoError(t, unix.Munmap(mapped)) }()
 	_, err := r.domain.Register(mapped, verbs.RemoteWrite)
 	require.ErrorContains(t, err, "read-only")
 	require.NoError(t, must(r.domain.Register(mapped, verbs.RemoteRead)).Close())
+}
+
+func TestMemlockErrorGivesLimitAndNeed(t *testing.T) {
+	r := newRig(t)
+	var limit unix.Rlimit
+	require.NoError(t, unix.Getrlimit(unix.RLIMIT_MEMLOCK, &limit))
+	require.NoError(t, unix.Setrlimit(unix.RLIMIT_MEMLOCK, &unix.Rlimit{Cur: 64 << 10, Max: limit.Max}))
+
+	// Root is exempt, so this thread gives up its capabilities, and ends with the test.
+	runtime.LockOSThread()
+	require.NoError(t, unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &new([2]unix.CapUserData)[0]))
+	_, err := r.domain.Allocate(1<<20, 0)
+	require.ErrorIs(t, err, unix.ENOMEM)
+	require.Regexp(t, "1048576 bytes: .*ibv_reg_mr.* limited to 64 KiB: .*ulimit -l", err.Error())
+
+	_, err = newRig(t).domain.Allocate(1<<20, 0)
+	require.NoError(t, err, "Open raises the soft limit")
 }
 
 func TestSolicitedNotification(t *testing.T) {

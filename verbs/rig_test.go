@@ -91,7 +91,8 @@ func (e *end) text(offset int, text string) verbs.Buffer {
 
 // spin polls until there is a completion.
 func (e *end) spin(into []verbs.Completion) {
-	for must(e.queue.Poll(into[:1])) == 0 {
+	for n := 0; n == 0; {
+		n = must(e.queue.Poll(into[:1]))
 	}
 	if into[0].Status != verbs.Success {
 		e.rig.Fatal(into[0].Err())

@@ -43,7 +43,8 @@ func (t *Transport) advance(p *peer) {
 		c.owed &^= duty
 		t.perform(c, duty)
 	}
-	for c.usable() && p.queued.first != nil && t.postPiece(c) {
+	for room := true; room && c.usable() && p.queued.first != nil; {
+		room = t.postPiece(c)
 	}
 	if c.owed != 0 || p.queued.first != nil && !c.leaving || c.goodbyeDelivered && c.heardGoodbye {
 		t.await(p)
@@ -57,7 +58,7 @@ func (t *Transport) await(p *peer) {
 	}
 }
 
-// resume gives each waiting peer a turn. Those that got somewhere go to the back of the line.
+// resume gives each waiting peer a turn. Another goes first next time.
 func (t *Transport) resume() {
 	n := len(t.waiting)
 	for _, p := range t.waiting[:n] {

@@ -56,7 +56,10 @@ func (t *Transport) drainLane(c *connection) {
 
 // drainLanes allows for a Sink that calls Drop, which shortens the list.
 func (t *Transport) drainLanes() {
-	for i := 0; i < len(t.lanes); i++ {
+	for i := range t.lanes {
+		if i >= len(t.lanes) {
+			return
+		}
 		c := t.lanes[i]
 		if t.drainLane(c); c.owed != 0 || c.leaving {
 			t.advance(c.peer)

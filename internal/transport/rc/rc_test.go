@@ -155,6 +155,20 @@ func TestSmallOperationsCostOneRequest(t *testing.T) {
 	require.Equal(t, []uint64{before.WorkRequests + 4, before.Doorbells + 1}, []uint64{r.Stats().WorkRequests, r.Stats().Doorbells})
 }
 
+func TestMessagesPassQueuedOperations(t *testing.T) {
+	const count = 500
+	w := transporttest.NewWorld(t, 2, opener(t))
+	remote, data, done := expose(t, w.Processes[1], make([]byte, 1000)), make([]byte, 1000), new(tally)
+	w.Connect(0, 1)
+	for range count {
+		rcOf(w.Processes[0]).Write(1, data, remote, done)
+	}
+	w.Processes[0].Post(1, len(data))
+	require.Zero(t, w.Processes[0].Backlog(1))
+	await(t, w, done, count)
+	w.Deliver()
+}
+
 func TestQuietMeansDelivered(t *testing.T) {
 	w := transporttest.NewWorld(t, 2, opener(t))
 	sender, receiver := rcOf(w.Processes[0]), w.Processes[1]

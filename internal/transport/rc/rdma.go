@@ -103,9 +103,10 @@ func (t *Transport) start(peer int, at transport.Remote, wanted operation) {
 	t.wake()
 }
 
-// postPiece batches the next piece of the peer's oldest operation, if there is room.
+// postPiece batches the next piece of the peer's oldest operation, if there is room. Operations
+// are first to take room that comes free, so they leave a quarter of everything to messages.
 func (t *Transport) postPiece(c *connection) bool {
-	if !t.room(c) || c.inFlight >= maxInFlight {
+	if int(c.posted-c.retired) >= t.sizes.sendDepth*3/4 || t.outstanding >= t.sizes.requests*3/4 || c.inFlight >= maxInFlight {
 		return false
 	}
 	op := c.peer.queued.first
@@ -116,7 +117,7 @@ func (t *Transport) postPiece(c *connection) bool {
 	piece = piece[:min(len(piece), c.piece)]
 	inline := op.op == verbs.Write && len(piece) <= c.inline
 	if !inline && op.registration == nil {
-		if len(t.free) == 0 {
+		if len(t.free) <= t.sizes.sendBuffers/4 {
 			return false
 		}
 		piece = piece[:min(len(piece), fragmentPayload)]

@@ -119,7 +119,7 @@ func TestSizes(t *testing.T) {
 func TestOnlyTheHeapIsCacheable(t *testing.T) {
 	mapped, err := unix.Mmap(-1, 0, 4096, unix.PROT_READ, unix.MAP_ANON|unix.MAP_PRIVATE)
 	require.NoError(t, err)
-	defer unix.Munmap(mapped)
+	defer func() { require.NoError(t, unix.Munmap(mapped)) }()
 	require.False(t, onHeap(&mapped[0]))
 	require.False(t, onHeap(&token[0]))
 	require.True(t, onHeap(&make([]byte, 1<<20)[12345]))
