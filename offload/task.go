@@ -42,7 +42,7 @@ func Wait(master *Queue, side *Side, count uint64) Task {
 	return Task{queue: master, op: card.Wait, target: side, count: count}
 }
 
-// Enable, when master reaches it, releases the first count tasks of a managed side. They must be
+// Enable releases the first count tasks of a managed side when master reaches it. They must be
 // posted before it is. A count of zero means all that are posted by then.
 func Enable(master *Queue, side *Side, count uint64) Task {
 	return Task{queue: master, op: card.Enable, target: side, count: count}

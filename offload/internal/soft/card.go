@@ -81,7 +81,7 @@ func (c *Card) wake(q *queue) {
 
 // run advances queues until none can move without a completion.
 func (c *Card) run() {
-	for i := 0; i < len(c.runnable); i++ { //nolint:intrange // advancing appends
+	for i := 0; i < len(c.runnable); i++ { // advancing appends
 		q := c.runnable[i]
 		c.runnable[i], q.runnable = nil, false
 		if !q.closed {

@@ -167,7 +167,8 @@ func (q *queue) startReceives() {
 
 func (q *queue) startSends() {
 	r := &q.rings[card.Sends]
-	for ; q.failure == nil && r.started < r.released && q.start(r.started); r.started++ {
+	for q.failure == nil && r.started < r.released && q.start(r.started) {
+		r.started++
 	}
 	submit(q, &q.sends, q.qp.PostSend)
 }
