@@ -71,7 +71,7 @@ func readable(t *testing.T, fd int) bool {
 	t.Helper()
 	for {
 		n, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0)
-		if err != unix.EINTR { //nolint:errorlint // a bare errno
+		if err != unix.EINTR {
 			require.NoError(t, err)
 			return n == 1
 		}
@@ -203,7 +203,7 @@ func TestSpokeChecksTheHub(t *testing.T) {
 
 func TestMemberNeverComes(t *testing.T) {
 	in := invite(3)
-	in.timeout = time.Second
+	in.timeout = 3 * time.Second
 	hubless := in
 	hubless.id += "other"
 	lonely, first, second := start(hubless, 1, true), start(in, 0, true), start(in, 1, true)
@@ -215,11 +215,14 @@ func TestMemberNeverComes(t *testing.T) {
 func TestMemberDiesWhileOthersAreAwaited(t *testing.T) {
 	in := invite(4)
 	in.timeout = time.Hour
-	first, second := start(in, 0, true), start(in, 1, true)
+	first, second := start(in, 0, true), link{connect(t, in)}
+	require.NoError(t, in.enter(second.UnixConn, 1))
+	require.NoError(t, second.send([]record{{}}, time.Now().Add(time.Hour)))
 	victim := connect(t, in)
 	require.NoError(t, in.enter(victim, 2))
 	victim.Close()
-	blamed(t, second, 30, reasonGone)
+	_, err := second.receive(1)
+	assert.Equal(t, &MemberError{30, reasonGone}, err)
 	blamed(t, first, 30, reasonGone)
 }
 

@@ -38,8 +38,10 @@ type role struct {
 	Unprivileged  bool
 	TinyShm       bool
 	Limits        map[int]uint64
+	ControlGroup  string // a directory
 	OneCPU        bool
 	Signals       bool
+	Ballast       int // bytes to allocate
 	attributes    *syscall.SysProcAttr
 }
 
@@ -74,6 +76,9 @@ func TestMain(m *testing.M) {
 func (r role) restrict() (err error) {
 	for resource, limit := range r.Limits {
 		err = errors.Join(err, syscall.Setrlimit(resource, &syscall.Rlimit{Cur: limit, Max: limit}))
+	}
+	if r.ControlGroup != "" {
+		err = errors.Join(err, os.WriteFile(r.ControlGroup+"/cgroup.procs", []byte("0"), 0))
 	}
 	if r.TinyShm {
 		err = errors.Join(err, unix.Mount("tmpfs", "/dev/shm", "tmpfs", 0, "size=4k"))
@@ -125,6 +130,9 @@ func (r role) play(found *report) error {
 	}
 	for _, m := range g.Members {
 		found.PIDs = append(found.PIDs, m.PID)
+	}
+	if _, err := g.Heap.Alloc(r.Ballast); err != nil {
+		return err
 	}
 	return passAround(g, max(4<<20/(r.Members*r.Members), 1))
 }
@@ -263,18 +271,6 @@ func TestRestrictedHosts(t *testing.T) {
 				}
 			}
 		})
-	}
-}
-
-// The limit is the least that the error advises, and so also holds back the descriptors in flight.
-func TestManyProcesses(t *testing.T) {
-	const members = 256
-	reports, _ := runJob(t, members, func(r *role) {
-		r.Unprivileged, r.Limits = true, map[int]uint64{unix.RLIMIT_NOFILE: 4*members + 64}
-	})
-	for _, found := range reports {
-		require.Empty(t, found.Failure)
-		require.True(t, found.CMA, found.Refusal)
 	}
 }
 

@@ -109,7 +109,7 @@ func oneNaN(t Type, b []byte) []byte {
 
 func replaceNaNs[T float](values []T) {
 	for i, v := range values {
-		if v != v {
+		if isNaN(v) {
 			values[i] = T(math.NaN())
 		}
 	}

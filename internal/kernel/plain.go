@@ -118,7 +118,7 @@ func prodComplex[T float](dst, left, right []byte) {
 // add returns a + b. Which of two NaNs survives depends on the order of the operands, and the compiler
 // may swap those of a sum. It cannot swap those of a difference, which picks its NaN by the same rule.
 func add[T float](a, b T) T {
-	if a != a {
+	if isNaN(a) {
 		return a - b
 	}
 	return a + b
@@ -126,8 +126,12 @@ func add[T float](a, b T) T {
 
 // multiply returns a * b, with NaNs as in add. The conversion forbids fusing it with a later sum.
 func multiply[T float](a, b T) T {
-	if a != a {
+	if isNaN(a) {
 		return a - b
 	}
-	return T(a * b)
+	return T(a * b) //nolint:unconvert // It rounds.
+}
+
+func isNaN[T float](a T) bool {
+	return a != a //nolint:gocritic // math.IsNaN would first convert a float32.
 }

@@ -4,12 +4,12 @@ package mem
 import "unsafe"
 
 // escaped is never written: an assignment to it only makes the compiler keep memory off the stack.
-var escaped unsafe.Pointer
+var escaped unsafe.Pointer //nolint:unused // Nothing needs to read it.
 
 // heapData returns the address of s's array and makes the array escape to the heap, where it never moves.
 func heapData[T any](s []T) unsafe.Pointer {
 	data := unsafe.Pointer(unsafe.SliceData(s))
-	if len(s) < 0 { // Escape analysis sees this branch; the optimiser then removes it.
+	if len(s) < 0 { //nolint:gocritic,staticcheck // Escape analysis sees this branch; the optimiser then removes it.
 		escaped = data
 	}
 	return data

@@ -111,7 +111,7 @@ func refusal[T any]() error {
 func TestDescribe(t *testing.T) {
 	assert.Equal(t,
 		"[int8 int16 int32 int64 int64 uint8 uint16 uint32 uint64 uint64 uint64 float32 float64 complex64 complex128 opaque opaque opaque opaque]",
-		fmt.Sprint([]kernel.Type{
+		fmt.Sprintf("%v", []kernel.Type{
 			described[int8](t), described[int16](t), described[int32](t), described[int64](t), described[int](t),
 			described[uint8](t), described[uint16](t), described[uint32](t), described[uint64](t), described[uint](t),
 			described[uintptr](t), described[float32](t), described[metres](t), described[complex64](t), described[complex128](t),

@@ -45,3 +45,24 @@ func TestYama(t *testing.T) {
 		run(func(*role) {}, "ptrace_scope is 2 or 3")
 	}
 }
+
+func TestControlGroupLimits(t *testing.T) {
+	if os.Getenv("GUEST") == "" {
+		t.Skip("it changes the machine's control groups, so it runs only in a guest")
+	}
+	const root, job = "/sys/fs/cgroup", "/sys/fs/cgroup/job"
+	require.NoError(t, unix.Mount("cgroup2", root, "cgroup2", 0, ""))
+	require.NoError(t, os.WriteFile(root+"/cgroup.subtree_control", []byte("+cpu +memory"), 0))
+	require.NoError(t, os.MkdirAll(job+"/step", 0o755))
+	require.NoError(t, os.WriteFile(job+"/cpu.max", []byte("150000 100000"), 0))
+	require.NoError(t, os.WriteFile(job+"/memory.max", []byte("256M"), 0))
+
+	reports, _ := runJob(t, 2, func(r *role) { r.ControlGroup, r.Ballast = job+"/step", 16<<20 })
+	for _, found := range reports {
+		assert.Empty(t, found.Failure)
+		assert.True(t, found.Crowded)
+	}
+	reports, _ = runJob(t, 1, func(r *role) { r.ControlGroup, r.Ballast = job+"/step", 300<<20 })
+	assert.False(t, reports[0].Crowded)
+	assert.Contains(t, reports[0].Failure, "314572800 bytes of shared memory are needed")
+}
