@@ -4,7 +4,7 @@ import "time"
 
 // Windows, in packets. The largest is what one selective acknowledgement can describe.
 const (
-	minWindow   = 2
+	minWindow   = reorderLimit + 1 // so that a loss shows without a time-out
 	firstWindow = 8
 	maxWindow   = 64
 )
