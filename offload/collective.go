@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"hash/fnv"
+	"slices"
 )
 
 // Kind is what a member does with its turn in a group.
@@ -16,15 +17,15 @@ const (
 	Allgather      // each member's block of Buffer goes to every other
 	Pass           // nothing: for a collective that runs by other means
 	Refuse         // nothing, and the turn fails on every member
-	leave
+	Leave          // what Close does; not for Start
 )
 
 // String names the kind, as in "Bcast".
 func (k Kind) String() string {
-	if k < Barrier || k > leave {
+	if k < Barrier || k > Leave {
 		return fmt.Sprintf("Kind(%d)", uint8(k))
 	}
-	return [...]string{"Barrier", "Bcast", "Allgather", "Pass", "Refuse", "Close"}[k-Barrier]
+	return [...]string{"Barrier", "Bcast", "Allgather", "Pass", "Refuse", "Leave"}[k-Barrier]
 }
 
 // Collective is one member's part in a turn. Members must agree on all but the contents of Buffer.
@@ -58,6 +59,14 @@ func (e *MismatchError) Error() string {
 		return fmt.Sprintf("offload: member %d called %v, not %v", e.Member, e.Theirs, e.Ours)
 	}
 }
+
+// RefusalError ends a turn on a member that could not take it. The others get a MismatchError.
+type RefusalError struct{ Err error }
+
+func (e *RefusalError) Error() string { return e.Err.Error() }
+
+// Unwrap returns the cause.
+func (e *RefusalError) Unwrap() error { return e.Err }
 
 // voteBytes is the size of a vote: a kind, and a hash of the arguments.
 const voteBytes = 8
@@ -93,6 +102,16 @@ func count(votes []byte, ours vote) *MismatchError {
 		}
 	}
 	return found
+}
+
+// movesData reports whether any of the votes comes with a list of data.
+func movesData(votes []byte) bool {
+	for v := range slices.Chunk(votes, voteBytes) {
+		if kind := vote(v).kind(); kind == Bcast || kind == Allgather {
+			return true
+		}
+	}
+	return false
 }
 
 // normalize checks c for a group of size, and clears what its kind ignores.
@@ -132,7 +151,7 @@ func (c *Collective) normalizeBlocks(size int) error {
 	if len(c.Blocks) != size || left != 0 {
 		return invalid("Blocks must be %d lengths that add up to %d", size, len(c.Buffer))
 	}
-	if c.Blocks = append([]int(nil), c.Blocks...); equal {
+	if c.Blocks = slices.Clone(c.Blocks); equal {
 		c.Blocks = nil
 	}
 	return nil

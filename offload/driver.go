@@ -38,6 +38,7 @@ type planKey struct {
 // list that fits its queues.
 func (g *Group) drive(ctx context.Context) {
 	err := g.connect(ctx, nil)
+	close(g.connected)
 	timer := time.NewTimer(patrol)
 	defer timer.Stop()
 	for err == nil && ctx.Err() == nil {
@@ -103,7 +104,7 @@ func (g *Group) launch() error {
 	}
 	for ; g.launched < min(len(g.turns), window); g.launched++ {
 		t := g.turns[g.launched]
-		if t.Kind == leave && g.launched > 0 {
+		if t.Kind == Leave && g.launched > 0 {
 			break // this vote promises that we need our peers no more
 		}
 		if t.refusal == nil {
@@ -194,17 +195,22 @@ func wireError(err error) error {
 	return fmt.Errorf("offload: a task failed: %w", err)
 }
 
-// end reports the result of the oldest turn. After a mismatch it first replaces the data lane, whose
-// connections are out of step. An error stops the group.
+// end reports the result of the oldest turn. If a mismatch has put the data lane's connections out of
+// step, it first replaces that. An error stops the group.
 func (g *Group) end(ctx context.Context, t *turn) error {
-	result := t.refusal
+	var result error
+	if t.refusal != nil {
+		result = &RefusalError{t.refusal}
+	} else if t.mismatch != nil {
+		result = t.mismatch
+	}
 	switch {
-	case t.Kind == leave:
-		return aborted{ErrClosed}
+	case t.Kind == Leave:
+		return ErrClosed
 	case t.mismatch == nil:
-	case t.mismatch.Theirs == leave:
-		return aborted{t.mismatch} // every member sees it
-	default:
+	case t.mismatch.Theirs == Leave:
+		return t.mismatch // every member sees it
+	case movesData(t.votes):
 		g.mu.Lock()
 		old := g.data
 		g.data = nil
@@ -212,7 +218,6 @@ func (g *Group) end(ctx context.Context, t *turn) error {
 		if err := g.connect(ctx, old); err != nil {
 			return err
 		}
-		result = cmp.Or[error](result, t.mismatch)
 	}
 	done := t.done
 	g.mu.Lock()

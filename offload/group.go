@@ -3,7 +3,6 @@ package offload
 import (
 	"cmp"
 	"context"
-	"errors"
 	"sync"
 )
 
@@ -26,10 +25,6 @@ type GroupConfig struct {
 	// Algorithms is as WEFT_ALGORITHM. "bcast": "chain" and "allgather": "ring" force the pipelined
 	// algorithms. Any other choice for them forces the binomial tree and Bruck's.
 	Algorithms map[string]string
-
-	// Failed, if set, is called once if the group breaks, before its unfinished turns end. Members
-	// that wait for this one cannot tell, so have them Abort.
-	Failed func(error)
 }
 
 // Group runs collectives as task lists among processes that each have a Device. Members take turns in
@@ -46,7 +41,8 @@ type Group struct {
 	ballot  *plan
 	wake    chan struct{}
 	cancel  context.CancelCauseFunc
-	stopped chan struct{}
+
+	connected, stopped chan struct{}
 
 	mu            sync.Mutex
 	ballots, data *lane   // data is nil while connecting
@@ -69,7 +65,8 @@ func (d *Device) NewGroup(config GroupConfig) (*Group, error) {
 	case config.Exchange == nil:
 		return nil, invalid("a group needs an Exchange")
 	}
-	g := &Group{device: d, config: config, wake: make(chan struct{}, 1), stopped: make(chan struct{}), plans: map[planKey]*plan{}}
+	g := &Group{device: d, config: config, wake: make(chan struct{}, 1), plans: map[planKey]*plan{}}
+	g.connected, g.stopped = make(chan struct{}), make(chan struct{})
 	var err error
 	if g.planner, err = newPlanner(config.Rank, config.Size, config.Depth, config.Algorithms); err != nil {
 		return nil, err
@@ -83,22 +80,32 @@ func (d *Device) NewGroup(config GroupConfig) (*Group, error) {
 	return g, nil
 }
 
-// Start takes the group's next turn, posts its lists and returns. done is called exactly once, when
-// the card has finished with the buffer; it must not block. If the group has stopped that is before
-// Start returns, and otherwise on the group's goroutine.
+// Connected waits until the group has connected to this member's neighbours, or has failed to.
+func (g *Group) Connected() error {
+	<-g.connected
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.err
+}
+
+// Start takes the group's next turn, posts its lists and returns. It fails only if the group has
+// stopped or been closed. Otherwise the group's goroutine calls done, once, when the card has finished
+// with the buffer. Later turns end only after done returns.
 //
-// Bad arguments give ErrInvalid, and refuse the turn.
-func (g *Group) Start(c Collective, done func(error)) {
+// Bad arguments, or a buffer that cannot be registered, refuse the turn and give done a RefusalError.
+// A task that fails, with a verbs.Status, stops the group. Members that wait for this one may not
+// notice, so tell them to Abort.
+func (g *Group) Start(c Collective, done func(error)) error {
 	refusal := c.normalize(g.config.Size)
-	if err := g.enqueue(c, refusal, done); err != nil {
-		done(err)
-	}
+	return g.enqueue(c, refusal, done)
 }
 
 // Run is Start, and waits for the result.
 func (g *Group) Run(c Collective) error {
 	result := make(chan error, 1)
-	g.Start(c, func(err error) { result <- err })
+	if err := g.Start(c, func(err error) { result <- err }); err != nil {
+		return err
+	}
 	return <-result
 }
 
@@ -110,7 +117,7 @@ func (g *Group) enqueue(c Collective, refusal error, done func(error)) error {
 	} else if g.err != nil {
 		return g.err
 	}
-	g.closing = c.Kind == leave
+	g.closing = c.Kind == Leave
 	var t *turn
 	if spare := len(g.spare); spare > 0 {
 		t, g.spare = g.spare[spare-1], g.spare[:spare-1]
@@ -131,24 +138,17 @@ func (g *Group) enqueue(c Collective, refusal error, done func(error)) error {
 // Close leaves the group, and returns at once. Turns already started go on. The queues last until
 // every member has closed, or started a turn that then fails, or until Abort.
 func (g *Group) Close() {
-	_ = g.enqueue(Collective{Kind: leave}, nil, func(error) {}) // fails if closed already
+	_ = g.enqueue(Collective{Kind: Leave}, nil, func(error) {}) // fails if closed already
 }
 
 // Abort stops the group now, and ends its turns with cause, or ErrClosed if that is nil.
-func (g *Group) Abort(cause error) { g.cancel(aborted{cmp.Or(cause, ErrClosed)}) }
-
-// aborted marks a cause that came from outside the group, and so is no failure of its own.
-type aborted struct{ error }
+func (g *Group) Abort(cause error) { g.cancel(cmp.Or(cause, ErrClosed)) }
 
 // Stopped is closed when the group has ended all its turns and released all that it held.
 func (g *Group) Stopped() <-chan struct{} { return g.stopped }
 
 // stop releases everything, and only then ends the unfinished turns.
 func (g *Group) stop(cause error) {
-	outside, wasAborted := errors.AsType[aborted](cause)
-	if wasAborted {
-		cause = outside.error
-	}
 	g.mu.Lock()
 	for _, l := range []*lane{g.data, g.ballots} {
 		if l != nil {
@@ -157,13 +157,9 @@ func (g *Group) stop(cause error) {
 	}
 	turns := g.turns
 	g.err, g.turns, g.data, g.ballots, g.spare, g.plans = cause, nil, nil, nil, nil, nil
-	closed := g.closing && len(turns) <= 1 // the last ballot may lose its acknowledgements
 	g.mu.Unlock()
 	for _, t := range turns {
 		_, _ = t.ballot.drop(), t.data.drop()
-	}
-	if !wasAborted && !closed && g.config.Failed != nil {
-		g.config.Failed(cause)
 	}
 	for _, t := range turns {
 		t.done(cause)

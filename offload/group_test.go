@@ -74,7 +74,9 @@ func (m team) each(f func(rank int, g *Group)) {
 
 func start(g *Group, c Collective) <-chan error {
 	result := make(chan error, 1)
-	g.Start(c, func(err error) { result <- err })
+	if err := g.Start(c, func(err error) { result <- err }); err != nil {
+		result <- err
+	}
 	return result
 }
 
@@ -271,8 +273,7 @@ func TestMismatchFailsOnlyItsTurn(t *testing.T) {
 }
 
 func TestAbortReleasesTheBuffers(t *testing.T) {
-	failures := make(chan error, 2)
-	m := newTeam(t, 2, GroupConfig{Failed: func(err error) { failures <- err }})
+	m := newTeam(t, 2, GroupConfig{})
 	m.run(t, trial{Kind: Barrier})
 	c, cause := bcast(0, 3*stagingBytes), errors.New("given up")
 	part := c.at(1)
@@ -280,10 +281,8 @@ func TestAbortReleasesTheBuffers(t *testing.T) {
 	m[1].Abort(cause)
 	require.Equal(t, cause, <-result)
 	require.Equal(t, cause, m[1].Run(part))
-	require.Empty(t, failures, "an abort is no failure")
 
 	require.ErrorIs(t, m[0].Run(c.at(0)), verbs.RetriesExceeded)
-	require.Len(t, failures, 1)
 	require.Equal(t, make([]byte, len(c.Buffer)), part.Buffer)
 }
 
@@ -294,6 +293,7 @@ func TestAbortWhileConnecting(t *testing.T) {
 	result := start(g, Collective{Kind: Barrier})
 	g.Abort(nil)
 	require.ErrorIs(t, <-result, ErrClosed)
+	require.Error(t, g.Connected())
 	require.Empty(t, d.queues)
 }
 
@@ -305,7 +305,7 @@ func TestCloseFinishesStartedTurnsAndFailsLaterOnes(t *testing.T) {
 	require.ErrorIs(t, m[0].Run(c.at(0)), ErrClosed)
 	m[1:].each(func(i int, g *Group) {
 		assert.NoError(t, g.Run(c.at(i+1)))
-		assert.Equal(t, &MismatchError{Member: 0, Theirs: leave, Ours: Bcast}, g.Run(c.at(i+1)))
+		assert.Equal(t, &MismatchError{Member: 0, Theirs: Leave, Ours: Bcast}, g.Run(c.at(i+1)))
 	})
 	require.NoError(t, <-first)
 }
