@@ -83,10 +83,15 @@ func Default() Settings {
 func FromEnv() (Settings, error) {
 	s := Default()
 	var errs []error
+	for _, row := range table {
+		// Getenv, unlike Environ, tells go test's cache that the result depends on the variable.
+		errs = append(errs, s.Set(row.name, os.Getenv(row.name)))
+	}
 	for _, entry := range os.Environ() {
-		name, value, _ := strings.Cut(entry, "=")
+		name, _, _ := strings.Cut(entry, "=")
 		if strings.HasPrefix(name, prefix) && !strings.HasPrefix(name, testPrefix) && name != JoinedVariable {
-			errs = append(errs, s.Set(name, value))
+			_, err := find(name)
+			errs = append(errs, err)
 		}
 	}
 	return s, errors.Join(errs...)
@@ -95,16 +100,20 @@ func FromEnv() (Settings, error) {
 // Set changes the setting that the environment calls name. An empty value restores the default.
 // After an error, s is unchanged.
 func (s *Settings) Set(name, value string) error {
-	i := slices.IndexFunc(table, func(row setting) bool { return row.name == name })
-	if i < 0 {
-		names := make([]string, len(table))
-		for i, row := range table {
-			names[i] = row.name
-		}
-		return fmt.Errorf("%s is not a setting; the settings are %s", name, strings.Join(names, ", "))
+	row, err := find(name)
+	if err == nil && !row.assign(s, strings.TrimSpace(value)) {
+		err = fmt.Errorf("%s=%q is not valid; use %s", name, value, row.valid)
 	}
-	if !table[i].assign(s, strings.TrimSpace(value)) {
-		return fmt.Errorf("%s=%q is not valid; use %s", name, value, table[i].valid)
+	return err
+}
+
+func find(name string) (setting, error) {
+	if i := slices.IndexFunc(table, func(row setting) bool { return row.name == name }); i >= 0 {
+		return table[i], nil
 	}
-	return nil
+	names := make([]string, len(table))
+	for i, row := range table {
+		names[i] = row.name
+	}
+	return setting{}, fmt.Errorf("%s is not a setting; the settings are %s", name, strings.Join(names, ", "))
 }

@@ -30,7 +30,7 @@ func (j *job) environment() []string {
 func (j *job) environmentOf(number, threads int, common []string) []string {
 	env := append([]string{fmt.Sprint("GOMAXPROCS=", threads)}, common...)
 	if j.hosts() > 1 {
-		env = append(env, fmt.Sprint("WEFT_HOST=host", j.host(number)))
+		env = append(env, fmt.Sprint("WEFT_HOST=host", j.Host(number)))
 	}
 	return append(env, fmt.Sprint(pmi.RankVariable, "=", number))
 }

@@ -28,6 +28,7 @@ const maxProcesses = 1 << 14
 type Spec struct {
 	Command []string // the program and its arguments
 	Env     []string // added to this process's environment, and overriding it
+	Dir     string   // the working directory; empty for this process's
 	Ranks   int
 	Hosts   int // blocks of consecutive ranks that act as hosts; zero for one
 	Ghosts  int // further processes on each host, numbered after all the ranks
@@ -48,7 +49,8 @@ type Spec struct {
 func (s Spec) hosts() int     { return max(s.Hosts, 1) }
 func (s Spec) processes() int { return s.Ranks + s.hosts()*s.Ghosts }
 
-func (s Spec) host(process int) int {
+// Host returns the index of the host that a process belongs to.
+func (s Spec) Host(process int) int {
 	if process >= s.Ranks {
 		return (process - s.Ranks) / s.Ghosts
 	}
@@ -129,7 +131,7 @@ func (j *job) startAll(path string, stdin *os.File) error {
 		if err := confine(share.cpus); err != nil {
 			return fmt.Errorf("binding rank %d: %w", number, err)
 		}
-		cmd := &exec.Cmd{Path: path, Args: j.Command, Env: j.environmentOf(number, share.threads, common)}
+		cmd := &exec.Cmd{Path: path, Args: j.Command, Dir: j.Dir, Env: j.environmentOf(number, share.threads, common)}
 		if number == 0 && stdin != nil {
 			cmd.Stdin = stdin
 		}

@@ -75,19 +75,30 @@ type Result struct {
 // succeeded. One that left in order and then reported a failure does.
 func (r Result) Failure() (Exit, bool) {
 	forgiving := r.keepGoing && slices.ContainsFunc(r.Exits, func(e Exit) bool { return !e.Ghost && e.Status() == 0 })
-	failures := slices.DeleteFunc(slices.Clone(r.Exits), func(e Exit) bool {
-		return e.Status() == 0 || forgiving && (e.vanished || e.Signal != 0)
-	})
-	if len(failures) == 0 {
-		return Exit{}, false
+	for _, e := range r.ByBlame() {
+		if died := e.vanished || e.Signal != 0; e.Status() != 0 && (!forgiving || !died) {
+			return e, true
+		}
 	}
-	return slices.MinFunc(failures, func(a, b Exit) int {
+	return Exit{}, false
+}
+
+// ByBlame returns the failures in the order in which they began, then the processes that the
+// launcher killed, then the rest by number.
+func (r Result) ByBlame() []Exit {
+	class := func(e Exit) int {
 		switch {
-		case a.Killed == b.Killed:
-			return a.began.Compare(b.began)
-		case a.Killed:
+		case e.Status() == 0:
+			return 2
+		case e.Killed:
 			return 1
 		}
-		return -1
-	}), true
+		return 0
+	}
+	return slices.SortedStableFunc(slices.Values(r.Exits), func(a, b Exit) int {
+		if class(a) == 0 && class(b) == 0 {
+			return a.began.Compare(b.began)
+		}
+		return class(a) - class(b)
+	})
 }
