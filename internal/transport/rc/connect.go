@@ -27,7 +27,7 @@ type handshake struct {
 	established bool
 
 	due, pause  time.Duration // when to send the next hello, and the interval before it
-	unanswered  int
+	unanswered  int           // hellos; once established, those that ask about a stall
 	silentSince time.Duration
 	trouble     error // with sending the last hello
 }
@@ -90,7 +90,7 @@ func (t *Transport) join(c *connection, remote endpoint) bool {
 	address := c.peer.card.address
 	err := c.pair.Connect(verbs.Connection{
 		Address: t.port.Route(address), MTU: t.port.PathMTU(address), QueuePair: remote.queuePair,
-		SendPSN: c.local.psn, ReceivePSN: remote.psn, Timeout: t.timing.acknowledge,
+		SendPSN: c.local.psn, ReceivePSN: remote.psn, Timeout: acknowledgeTimeout(t.port.Limits), Retries: 7,
 		InitiatorReads: min(t.port.Limits.MaxInitiatorReads, int(remote.reads)), ResponderReads: int(c.local.reads),
 	})
 	if err != nil {
@@ -102,7 +102,7 @@ func (t *Transport) join(c *connection, remote endpoint) bool {
 }
 
 func (t *Transport) establish(c *connection) {
-	c.established, t.progressed = true, true
+	c.established, c.unanswered, t.progressed = true, 0, true
 	delete(t.connecting, c.peer)
 	t.advance(c.peer)
 }
@@ -118,7 +118,7 @@ func (t *Transport) greet(c *connection, now time.Duration) {
 		c.silentSince = now
 	}
 	c.unanswered++
-	c.pause = min(max(2*c.pause, firstRetry), lastRetry, t.timing.silence/(2*leastTries))
+	c.pause = min(max(2*c.pause, firstRetry), lastRetry)
 	if errors.Is(c.trouble, errDoorBusy) {
 		c.pause, c.unanswered = firstRetry/2, c.unanswered-1
 	}
@@ -133,9 +133,9 @@ func (t *Transport) shakeHands(now time.Duration) {
 	for p := range t.connecting {
 		switch c := p.connection; {
 		case p.cause != nil || now < c.due:
-		case c.unanswered >= leastTries && now-c.silentSince >= t.timing.silence:
+		case c.unanswered >= leastTries && now-c.silentSince >= silence:
 			t.fail(p, errors.Join(fmt.Errorf("no answer from %v for %v: the process has exited, has another token, "+
-				"or cannot be reached from %v (see weft doctor, and WEFT_GID)", p.card.address, t.timing.silence, t.port.Address), c.trouble))
+				"or cannot be reached from %v (see weft doctor, and WEFT_GID)", p.card.address, silence, t.port.Address), c.trouble))
 		default:
 			t.stats.Retransmissions++
 			t.greet(c, now)
@@ -143,16 +143,24 @@ func (t *Transport) shakeHands(now time.Duration) {
 	}
 }
 
+// answer ignores failure, since the peer asks again.
+func (t *Transport) answer(h *hello, kind helloKind) {
+	_ = t.door.send(h.card, hello{kind: kind, generation: h.generation})
+}
+
 func (t *Transport) hear(h *hello, now time.Duration) {
 	p := t.peer(h.from)
 	c := p.connection
 	switch {
 	case p.cause != nil:
-		if h.kind <= helloJoined {
-			_ = t.door.send(h.card, hello{kind: helloRefused, generation: h.generation}) // the peer asks again
+		if h.kind <= helloStalled {
+			t.answer(h, helloRefused)
 		}
 		return
-	case h.generation != p.generation || c != nil && c.established:
+	case h.generation < p.generation && h.kind == helloStalled:
+		t.answer(h, helloClosed)
+		return
+	case h.generation != p.generation:
 		return // stale, or early: we have yet to finish closing, and the peer will repeat it
 	case c == nil:
 		if h.kind != helloOffer {
@@ -167,13 +175,15 @@ func (t *Transport) hear(h *hello, now time.Duration) {
 	switch h.kind {
 	case helloRefused:
 		t.fail(p, errors.New("it has given this process up, or has no room for a connection"))
+	case helloClosed:
+		t.assumeGoodbye(c)
 	case helloOffer:
 		if !c.joined && t.join(c, h.end) {
 			c.pause, t.progressed = 0, true
 			t.greet(c, now)
 		}
 	case helloJoined:
-		if c.joined || t.join(c, h.end) {
+		if !c.established && (c.joined || t.join(c, h.end)) {
 			c.owed |= dutyCredit // which establishes the other end
 			t.establish(c)
 		}

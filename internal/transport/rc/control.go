@@ -118,13 +118,3 @@ func (c *connection) acknowledge(count uint32) {
 		c.acknowledged += gain
 	}
 }
-
-// probe sends an empty write on the established connections that need one.
-func (t *Transport) probe(needed func(*connection) bool) {
-	for _, c := range t.connections {
-		if c.established && needed(c) {
-			c.owed |= dutyProbe
-			t.advance(c.peer)
-		}
-	}
-}

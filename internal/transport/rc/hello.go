@@ -45,6 +45,8 @@ type helloKind uint8
 const (
 	helloOffer   helloKind = iota // here is my queue pair
 	helloJoined                   // here is my queue pair, which is connected to yours
+	helloStalled                  // our connection makes no progress: are you there?
+	helloClosed                   // I have finished closing that connection
 	helloAlive                    // I have your hello, and will answer when the program lets me
 	helloRefused                  // I have given you up
 )

@@ -31,7 +31,7 @@ func (t *Transport) Poll() bool {
 	if now := t.now(); slept || now >= t.nextDoor {
 		t.nextDoor = now + doorInterval
 		t.shakeHands(now)
-		if now >= t.probed+t.timing.probe {
+		if now >= t.probed+probeInterval {
 			t.probed = now
 			t.tend()
 		}
@@ -49,7 +49,7 @@ func (t *Transport) Poll() bool {
 
 // tend does the periodic work.
 func (t *Transport) tend() {
-	t.probe(func(c *connection) bool { return c.retired >= c.signalled })
+	t.watch()
 	t.closeIdleLanes()
 	t.memory.age()
 }
@@ -67,7 +67,7 @@ func (t *Transport) Arm() (within time.Duration, ready bool) {
 	t.Flush()
 
 	// Old signals are cleared here and not in Poll, where they would delay the work that they announce.
-	t.alarm.silence()
+	t.alarm.Silence()
 	if err := t.requestNotification(); err != nil {
 		t.failAll(err)
 	}
@@ -94,7 +94,7 @@ func (t *Transport) nextTimer() time.Duration {
 	if len(t.connections) == 0 && len(t.memory.cache) == 0 {
 		return 0
 	}
-	due := t.probed + t.timing.probe
+	due := t.probed + probeInterval
 	for p := range t.connecting {
 		due = min(due, p.connection.due)
 	}
@@ -108,9 +108,9 @@ func (t *Transport) nextTimer() time.Duration {
 // wake ends a sleep for which a call after Arm has made work, or an earlier timer.
 func (t *Transport) wake() {
 	if t.armed {
-		t.alarm.ring()
+		t.alarm.Ring()
 	}
 }
 
 // Descriptor implements transport.Transport.
-func (t *Transport) Descriptor() int { return t.alarm.epoll }
+func (t *Transport) Descriptor() int { return t.alarm.Descriptor() }

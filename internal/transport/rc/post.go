@@ -25,6 +25,7 @@ type outbox struct {
 // plus one: the count that its completion retires.
 type sendQueue struct {
 	posted, signalled, retired uint64
+	expected                   uint64 // what retired should have reached by the next round of probes
 	records                    [maxSendDepth]record
 	inFlight                   int // bytes of one-sided operations
 }
@@ -132,18 +133,6 @@ func (t *Transport) retire(c *connection, count uint64, err error) {
 		*r = record{}
 		t.outstanding--
 	}
-}
-
-// broke handles the failure of c's queue pair.
-func (t *Transport) broke(c *connection, err error) {
-	if c.saidGoodbye && c.heardGoodbye {
-		// The peer closed first, and its last acknowledgement was lost. Nothing else was in flight.
-		c.goodbyeDelivered = true
-		t.await(c.peer)
-		t.wake()
-		return
-	}
-	t.fail(c.peer, err)
 }
 
 // Drained implements transport.Transport.

@@ -8,8 +8,9 @@
 // one budget, so that the one completion queue cannot overflow (post.go).
 //
 // A peer's card acknowledges a probe each second whatever its process is doing, so a peer that
-// computes, or is stopped, is not lost. Until there is a connection the only sign of life comes from
-// the peer's door goroutine: a process that is stopped then is taken for dead.
+// computes, or is stopped, is not lost. Until there is a connection, and while the peer's receive
+// queue is empty, the only sign of life comes from its door goroutine (watch.go): a process that is
+// stopped then is taken for dead.
 package rc
 
 import (
@@ -19,23 +20,23 @@ import (
 
 	"github.com/weft-hpc/weft/internal/fabric"
 	"github.com/weft-hpc/weft/internal/transport"
+	"github.com/weft-hpc/weft/internal/transport/alarm"
 	"github.com/weft-hpc/weft/verbs"
 )
 
 // Transport implements transport.Transport and transport.RDMA.
 type Transport struct {
-	job    transport.Job
-	sink   transport.Sink
-	port   *fabric.Port
-	sizes  sizes
-	timing timing
+	job   transport.Job
+	sink  transport.Sink
+	port  *fabric.Port
+	sizes sizes
 
 	domain  *verbs.ProtectionDomain // ours alone, so that closing it releases all that is in it
 	channel *verbs.CompletionChannel
 	queue   *verbs.CompletionQueue
 	shared  *verbs.SharedReceiveQueue
 	door    *door
-	alarm   *alarm
+	alarm   *alarm.Alarm
 	memory  registry
 
 	peers       []*peer // nil until first use
@@ -69,12 +70,12 @@ func Open(job transport.Job, sink transport.Sink, port *fabric.Port) (*Transport
 	if err != nil {
 		return nil, nil, fmt.Errorf("rc on %s: %w", port.Name, err)
 	}
-	return open(job, sink, port, sizes, defaultTiming)
+	return open(job, sink, port, sizes)
 }
 
-func open(job transport.Job, sink transport.Sink, port *fabric.Port, sizes sizes, timing timing) (*Transport, []byte, error) {
+func open(job transport.Job, sink transport.Sink, port *fabric.Port, sizes sizes) (*Transport, []byte, error) {
 	t := &Transport{
-		job: job, sink: sink, port: port, sizes: sizes, timing: timing, started: time.Now(),
+		job: job, sink: sink, port: port, sizes: sizes, started: time.Now(),
 		peers: make([]*peer, job.Size), connections: map[uint32]*connection{}, connecting: map[*peer]struct{}{},
 	}
 	if err := t.allocate(); err != nil {
@@ -95,7 +96,7 @@ func (t *Transport) allocate() (err error) {
 	if t.queue, err = device.NewCompletionQueue(t.sizes.completions(), t.channel); err != nil {
 		return err
 	}
-	if t.alarm, err = newAlarm(t.channel.Descriptor()); err != nil {
+	if t.alarm, err = alarm.New(t.channel.Descriptor()); err != nil {
 		return err
 	}
 	if err = t.openOutbox(); err != nil {
@@ -104,7 +105,7 @@ func (t *Transport) allocate() (err error) {
 	if err = t.openInbox(); err != nil {
 		return err
 	}
-	t.door, err = openDoor(t.job, t.port, t.domain, t.alarm.ring)
+	t.door, err = openDoor(t.job, t.port, t.domain, t.alarm.Ring)
 	return err
 }
 
@@ -139,7 +140,7 @@ func (t *Transport) Close() error {
 		err = errors.Join(err, t.channel.Close())
 	}
 	if t.alarm != nil {
-		err = errors.Join(err, t.alarm.close())
+		err = errors.Join(err, t.alarm.Close())
 	}
 	return err
 }

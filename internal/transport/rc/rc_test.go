@@ -44,7 +44,7 @@ var cramped = sizes{receives: 8, sendBuffers: 4, requests: 8, sendDepth: 8, cach
 func openerWith(t testing.TB, sizes sizes) transporttest.Opener {
 	port := openPort(t)
 	return func(job transport.Job, sink transport.Sink) (transport.Transport, []byte, error) {
-		return open(job, sink, port, sizes, defaultTiming)
+		return open(job, sink, port, sizes)
 	}
 }
 
@@ -260,10 +260,52 @@ func TestRegistrationCache(t *testing.T) {
 	require.NoError(t, unix.Munmap(mapped))
 }
 
+// A peer that computes with its receive queue empty acknowledges nothing, not even probes.
+func TestStalledPeerIsNotLost(t *testing.T) {
+	t.Parallel()
+	few := sizesFor(2)
+	few.receives = 8
+	w := transporttest.NewWorld(t, 2, openerWith(t, few))
+	w.Connect(0, 1)
+	w.Sleepy, w.Processes[1].Paused = true, true
+	w.Flood(0, 1, 1000)
+	w.For((leastTries + 2) * probeInterval)
+	require.False(t, w.Processes[0].Drained())
+	w.Processes[1].Paused = false
+	w.Deliver()
+}
+
+func TestDroppedPeerFindsOut(t *testing.T) {
+	t.Parallel()
+	w := transporttest.NewWorld(t, 2, opener(t))
+	w.Sleepy = true
+	w.Connect(0, 1)
+	w.Processes[1].Drop(0)
+	require.Error(t, w.AwaitLoss(0, 1))
+}
+
+func TestLastAcknowledgementLost(t *testing.T) {
+	t.Parallel()
+	w := transporttest.NewWorld(t, 2, opener(t))
+	w.Connect(0, 1)
+	a, b := rcOf(w.Processes[0]), rcOf(w.Processes[1])
+	w.Until("quiet", func() bool { return a.Quiet(1) && b.Quiet(0) })
+
+	// The second closes as if it had heard the first's goodbye, which then goes unanswered.
+	w.Processes[0].Paused = true
+	b.Disconnect(0)
+	w.Until("its goodbye is delivered", func() bool { return b.peers[0].connection.goodbyeDelivered })
+	b.finishClosing(b.peers[0])
+	w.Processes[0].Paused, w.Sleepy = false, true
+	w.Until("the first has closed too", func() bool { return len(a.Peers()) == 0 })
+	w.Connect(0, 1)
+}
+
 const victimVariable = "RC_TEST_VICTIM_CARD"
 
 // TestKilledProcess runs itself as the victim, which greets us and then never polls again.
 func TestKilledProcess(t *testing.T) {
+	t.Parallel()
 	theirs, victim := os.LookupEnv(victimVariable)
 	job := transport.Job{Size: 2, Card: func(int) ([]byte, error) { return hex.DecodeString(theirs) }}
 	if victim {
@@ -293,5 +335,5 @@ func TestKilledProcess(t *testing.T) {
 	require.NoError(t, child.Process.Kill())
 	require.Error(t, child.Wait())
 	until(func() bool { return sink.Losses[1] != nil })
-	require.ErrorIs(t, sink.Losses[1], verbs.RetriesExceeded)
+	require.ErrorContains(t, sink.Losses[1], "no answer from the peer")
 }

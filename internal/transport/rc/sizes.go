@@ -89,13 +89,21 @@ func Footprint(jobSize, connections int) int64 {
 	return s.registered(connections) + int64(queues+tables) + int64(connections)*int64(each)
 }
 
-// timing holds the transport's time-outs.
-type timing struct {
-	probe       time.Duration // between probes of each connection
-	acknowledge time.Duration // for each of the card's seven tries
-	silence     time.Duration // of a peer's door, before the peer is lost
-}
+const (
+	// probeInterval separates the rounds of probes. A card notices a loss eight time-outs later, and
+	// failing that, watch does within 7 s.
+	probeInterval = time.Second
 
-// A card may take up to four times its time-out (268 ms, rounded), so a loss is noticed after 1.9 s
-// to 8.6 s: within transport.LossDeadline.
-var defaultTiming = timing{probe: time.Second, acknowledge: 250 * time.Millisecond, silence: 7 * time.Second}
+	// silence is how long a handshake waits for any sign of life.
+	silence = 7 * time.Second
+)
+
+// acknowledgeTimeout is how long a card waits before it sends again. Its eight tries must outlast a
+// congested fabric. Soft-RoCE never stops trying, and runs on networks that drop packets.
+func acknowledgeTimeout(device verbs.DeviceAttributes) time.Duration {
+	const softRoCE = 0xffffff // its vendor number
+	if device.Vendor == softRoCE {
+		return 16 * time.Millisecond
+	}
+	return 250 * time.Millisecond
+}
