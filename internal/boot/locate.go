@@ -35,6 +35,8 @@ var launchers = []launcher{
 	{name: "a PMI launcher", rank: pmi.RankVariable, size: pmi.SizeVariable, job: "PMI_JOBID", fix: "let PMI_FD reach the program"},
 	{name: "Flux", rank: "FLUX_TASK_RANK", size: "FLUX_JOB_SIZE", job: "FLUX_JOB_ID", fix: "use flux run -o pmi=simple"},
 	{name: "srun", rank: "SLURM_PROCID", size: "SLURM_STEP_NUM_TASKS", job: "SLURM_STEP_ID", fix: "use srun --mpi=pmi2"},
+	{name: "PALS", rank: "PALS_RANKID", job: "PALS_APID"},
+	{name: "aprun", rank: "ALPS_APP_PE", job: "ALPS_APP_ID"},
 	{name: "a PMIx launcher", rank: "PMIX_RANK", job: "PMIX_NAMESPACE"},
 	{name: "Kubernetes", rank: "JOB_COMPLETION_INDEX"},
 }
