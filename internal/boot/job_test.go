@@ -149,7 +149,7 @@ func TestOneFailureReachesEveryProcess(t *testing.T) {
 	onBothPaths(t, 4, func(t *testing.T, tr *trial) {
 		cause := errors.New("no port is up:\nsee weft doctor")
 		_, errs := tr.run(func(j *Job) error {
-			defer j.Leave(true)
+			defer func() { assert.NoError(t, j.Leave(true)) }()
 			if j.Rank >= 2 {
 				return j.Publish(nil, cause)
 			}

@@ -3,6 +3,7 @@ package config
 import (
 	"fmt"
 	"os"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -84,10 +85,10 @@ func TestFromEnv(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, 2, s.Ghosts)
 
-	t.Setenv("WEFT_NETWROK", "tcp")
+	t.Setenv("WEFT_NET", "tcp")
 	t.Setenv("WEFT_PROGRESS", "fast")
 	_, err = FromEnv()
-	require.ErrorContains(t, err, "WEFT_NETWROK is not a setting; the settings are WEFT_NETWORK, WEFT_CMA")
+	require.ErrorContains(t, err, "WEFT_NET is not a setting; the settings are WEFT_NETWORK, WEFT_CMA")
 	require.ErrorContains(t, err, "use adaptive, caller, helper or ghost")
 }
 
@@ -98,6 +99,18 @@ func TestDocsListEverySetting(t *testing.T) {
 		require.Contains(t, string(page), fmt.Sprintf("\n| `%s` | %s | %s |", row.name, row.valid, row.initial))
 	}
 	require.Equal(t, len(table), strings.Count(string(page), "\n| `WEFT_"), "the page lists a setting that does not exist")
+}
+
+func TestDocsListEveryOption(t *testing.T) {
+	page, err := os.ReadFile("../../docs/settings.md")
+	require.NoError(t, err)
+	source, err := os.ReadFile("../../options.go")
+	require.NoError(t, err)
+	options := regexp.MustCompile(`// (With\w+) sets (WEFT_\w+)`).FindAllSubmatch(source, -1)
+	require.NotEmpty(t, options)
+	for _, option := range options {
+		require.Regexp(t, fmt.Sprintf("`%s` .* `%s` ", option[2], option[1]), string(page))
+	}
 }
 
 func FuzzSet(f *testing.F) {

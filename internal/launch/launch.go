@@ -109,6 +109,10 @@ func Run(ctx context.Context, spec Spec) (Result, error) {
 	if err = j.startAll(path, stdin); err != nil {
 		j.kill()
 	}
+	// Only now has this thread all its cores again, which a rank that has joined may count.
+	for _, p := range j.processes {
+		j.tasks.Go(func() { p.serve(j.server) })
+	}
 	result := j.supervise(ctx)
 	for _, p := range j.processes {
 		p.release()

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/weft-hpc/weft/internal/pmi"
 )
 
 // A process is one rank or ghost, the leader of its own process group.
@@ -22,7 +24,7 @@ type process struct {
 	running, killed bool
 }
 
-// start runs cmd as a process of the job, with its output forwarded and its PMI requests served.
+// start runs cmd as a process of the job, with its output forwarded.
 func (j *job) start(number int, cmd *exec.Cmd) (err error) {
 	p := &process{number: number, cmd: cmd, running: true}
 	var theirs []*os.File
@@ -69,15 +71,17 @@ func (j *job) start(number int, cmd *exec.Cmd) (err error) {
 	err = p.lifeline.attach(cmd.Process.Pid)
 	j.processes = append(j.processes, p)
 	j.tasks.Go(func() {
-		j.server.Serve(number, p.pmi)
-		p.pmi.Close()
-	})
-	j.tasks.Go(func() {
 		_ = cmd.Wait() // the outcome is in cmd.ProcessState
 		p.endedAt = time.Now()
 		j.ended <- p
 	})
 	return err
+}
+
+// serve answers the process's PMI requests.
+func (p *process) serve(server *pmi.Server) {
+	defer p.pmi.Close()
+	server.Serve(p.number, p.pmi)
 }
 
 // signal sends a signal to the process's group, which may just have ended.
