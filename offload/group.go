@@ -144,8 +144,12 @@ func (g *Group) Close() {
 // Abort stops the group now, and ends its turns with cause, or ErrClosed if that is nil.
 func (g *Group) Abort(cause error) { g.cancel(cmp.Or(cause, ErrClosed)) }
 
-// Stopped is closed when the group has ended all its turns and released all that it held.
-func (g *Group) Stopped() <-chan struct{} { return g.stopped }
+// Stopped waits until the group has ended all its turns and released all that it held, and returns why
+// it stopped: ErrClosed after an orderly Close.
+func (g *Group) Stopped() error {
+	<-g.stopped
+	return g.err
+}
 
 // stop releases everything, and only then ends the unfinished turns.
 func (g *Group) stop(cause error) {

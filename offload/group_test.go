@@ -7,12 +7,14 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/weft-hpc/weft/offload/internal/card"
 	"github.com/weft-hpc/weft/verbs"
 )
 
@@ -56,7 +58,7 @@ func newTeam(t testing.TB, size int, config GroupConfig) team {
 			g.Close()
 		}
 		for _, g := range members {
-			<-g.Stopped()
+			require.Error(t, g.Stopped())
 			require.Empty(t, g.device.queues)
 			require.Empty(t, g.device.regions)
 		}
@@ -297,6 +299,50 @@ func TestAbortWhileConnecting(t *testing.T) {
 	require.Empty(t, d.queues)
 }
 
+func TestAMemberWithoutQueuesHoldsUpNobody(t *testing.T) {
+	exchange, members := exchanges(3), make(team, 3)
+	for rank := range members {
+		d := open(t)
+		if rank == 1 {
+			d.card = queueless{d.card}
+		}
+		var err error
+		members[rank], err = d.NewGroup(GroupConfig{Rank: rank, Size: 3, Exchange: exchange(rank)})
+		require.NoError(t, err)
+	}
+	for rank, want := range []error{ErrNeighbour, syscall.ENOMEM, ErrNeighbour} {
+		require.ErrorIs(t, members[rank].Connected(), want)
+		require.ErrorIs(t, members[rank].Stopped(), want)
+	}
+}
+
+type queueless struct{ card.Card }
+
+func (queueless) NewQueue(card.Config) (card.Queue, error) { return nil, syscall.ENOMEM }
+
+// choosy cannot register large buffers.
+type choosy struct{ card.Card }
+
+func (c choosy) Register(data []byte, writable bool) (card.Region, error) {
+	if len(data) >= messageBytes {
+		return nil, syscall.ENOMEM
+	}
+	return c.Card.Register(data, writable)
+}
+
+func TestAnUnregistrableBufferRefusesItsTurn(t *testing.T) {
+	m := newTeam(t, 2, GroupConfig{})
+	m.run(t, trial{Kind: Barrier})
+	m[1].device.card = choosy{m[1].device.card}
+	c := bcast(0, messageBytes)
+	root := start(m[0], c.at(0))
+	err := m[1].Run(c.at(1))
+	require.ErrorAs(t, err, new(*RefusalError))
+	require.ErrorIs(t, err, syscall.ENOMEM)
+	require.EqualError(t, <-root, "offload: member 1 refused the collective")
+	m.run(t, bcast(0, messageBytes-1))
+}
+
 func TestCloseFinishesStartedTurnsAndFailsLaterOnes(t *testing.T) {
 	m := newTeam(t, 3, GroupConfig{})
 	c := bcast(0, 100)
@@ -314,7 +360,7 @@ func TestClosingTheDeviceStopsItsGroups(t *testing.T) {
 	g := newTeam(t, 1, GroupConfig{})[0]
 	require.NoError(t, g.Run(Collective{Kind: Barrier}))
 	require.NoError(t, g.device.Close())
-	<-g.Stopped()
+	require.ErrorIs(t, g.Stopped(), ErrClosed)
 	require.ErrorIs(t, g.Run(Collective{Kind: Barrier}), ErrClosed)
 }
 

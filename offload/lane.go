@@ -1,6 +1,7 @@
 package offload
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -78,11 +79,10 @@ func newLane(d *Device, rank, size, depth int, wake chan<- struct{}) *lane {
 			l.backlogs = append(l.backlogs, &inlets[p].backlog)
 		}
 		in := &inlets[eager]
-		if in.slots = l.register(make([]byte, slotCount*slotBytes)); l.err != nil {
-			return l
-		}
-		for message := range uint64(slotCount) {
-			in.backlog.add(Receive(in.queue, in.slots, in.slot(message)))
+		if in.slots = l.register(make([]byte, slotCount*slotBytes)); l.err == nil {
+			for message := range uint64(slotCount) {
+				in.backlog.add(Receive(in.queue, in.slots, in.slot(message)))
+			}
 		}
 	}
 	l.loop.queue = l.loopback(QueueConfig{ManagedSends: true, SendDepth: depth, ReceiveDepth: depth})
@@ -126,37 +126,53 @@ func (l *lane) ends(peer int, outletsFirst bool) []*Queue {
 }
 
 // connect joins lanes to those of member rank's neighbours. It calls heard once each of them has
-// reached the same call.
+// reached the same call. A member that cannot connect still does both exchanges, so none waits for it.
 func connect(ctx context.Context, exchange Exchange, rank int, heard func() error, lanes ...*lane) error {
+	var failure error
 	ends, messages := map[int][]*Queue{}, map[int][]byte{}
 	for _, l := range lanes {
-		if l.err != nil {
-			return l.err
-		}
+		failure = cmp.Or(failure, l.err)
 		peers := slices.AppendSeq(slices.Collect(maps.Keys(l.outlets)), maps.Keys(l.inlets))
 		slices.Sort(peers)
 		for _, peer := range slices.Compact(peers) {
 			for _, q := range l.ends(peer, rank < peer) {
-				address := q.Address()
+				var address Address
+				if l.err == nil {
+					address = q.Address()
+				}
 				ends[peer], messages[peer] = append(ends[peer], q), append(messages[peer], address[:]...)
 			}
 		}
 	}
 	replies, err := exchange(ctx, messages)
-	if err = errors.Join(err, heard()); err != nil {
+	if err != nil {
 		return err
 	}
+	failure = cmp.Or(failure, heard())
 	for peer, queues := range ends {
-		if len(replies[peer]) != len(messages[peer]) {
-			return fmt.Errorf("offload: member %d sent %d bytes of addresses, not %d: do all members agree on the group's size?", peer, len(replies[peer]), len(messages[peer]))
+		if messages[peer] = nil; failure == nil {
+			failure = connectTo(peer, queues, replies[peer])
 		}
-		for i, q := range queues {
-			if err := q.Connect(Address(replies[peer][i*addressBytes:])); err != nil {
-				return err
-			}
-		}
-		messages[peer] = nil
 	}
 	_, err = exchange(ctx, messages) // nobody sends before the other end has connected
-	return err
+	return cmp.Or(failure, err)
+}
+
+// ErrNeighbour means that a group could not connect because another member had no queues to offer.
+var ErrNeighbour = errors.New("offload: a neighbour could not make its queues")
+
+func connectTo(peer int, queues []*Queue, addresses []byte) error {
+	if len(addresses) != len(queues)*addressBytes {
+		return invalid("member %d sent %d bytes for %d addresses: do all agree on the group's size?", peer, len(addresses), len(queues))
+	}
+	for i, q := range queues {
+		address := Address(addresses[i*addressBytes:])
+		if address == (Address{}) {
+			return fmt.Errorf("%w: member %d", ErrNeighbour, peer)
+		}
+		if err := q.Connect(address); err != nil {
+			return err
+		}
+	}
+	return nil
 }
