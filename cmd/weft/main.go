@@ -20,6 +20,7 @@ type command struct {
 
 var commands = []command{
 	{"run", "start a program on several ranks of this machine", runCommand},
+	{"doctor", "say what this host offers, and what to fix", doctorCommand},
 	{"version", "print the version and how it was built", versionCommand},
 }
 
