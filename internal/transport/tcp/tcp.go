@@ -138,10 +138,10 @@ func (t *Transport) forget(p *peer) {
 }
 
 func (t *Transport) reportFailures() {
-	for i := 0; i < len(t.failed); i++ { // the Sink may add to them
-		if p := t.failed[i]; p.cause != nil {
+	for len(t.failed) > 0 { // the Sink may add to them
+		p := t.failed[0]
+		if t.failed = t.failed[1:]; p.cause != nil {
 			t.sink.Lost(p.number, p.cause)
 		}
 	}
-	t.failed = t.failed[:0]
 }

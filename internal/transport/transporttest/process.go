@@ -30,6 +30,7 @@ type Process struct {
 	world    *World
 	outboxes []outbox
 	received []int
+	sending  bool // inside Send
 	closed   bool
 	asleep   bool
 	due      time.Time // when a sleeper's timer ends, or zero
@@ -108,7 +109,9 @@ func (p *Process) offer(peer int) (moved bool) {
 			o.header, o.payload = m.Header, append(o.payload[:0], m.Payload...)
 			o.started, o.progress = true, 0
 		}
+		p.sending = true
 		next, done := p.Send(peer, &o.header, o.payload, o.progress)
+		p.sending = false
 		if !done {
 			moved = moved || next != o.progress
 			o.progress = next
@@ -123,7 +126,15 @@ func (p *Process) offer(peer int) (moved bool) {
 	return moved
 }
 
+func (p *Process) lose(peer int) {
+	require.False(p.t, p.sending, "Send reported a loss to the Sink")
+	p.Drop(peer)
+}
+
 func (p *Process) check(peer int, got Message) {
+	if p.sending {
+		p.t.Fatal("Send delivered a message to the Sink")
+	}
 	sequence := p.received[peer]
 	sizes := p.world.Processes[peer].outboxes[p.Self].sizes
 	if sequence >= len(sizes) {

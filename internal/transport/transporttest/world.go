@@ -54,7 +54,7 @@ func (w *World) start(self int, token [32]byte) *Process {
 	}
 	p.Recorder.SpaceLimit = transport.MaxPayload
 	p.Recorder.OnMessage = p.check
-	p.Recorder.OnLost = func(peer int) { p.Drop(peer) }
+	p.Recorder.OnLost = p.lose
 
 	var err error
 	p.Transport, p.Card, err = w.open(transport.Job{Self: self, Size: size, Token: token, Card: w.card}, p.Recorder)
