@@ -63,7 +63,7 @@ func memberSpan(members int) Place {
 
 func newHeap(fd, index, members int) *Heap {
 	h := &Heap{fd: fd, span: memberSpan(members), mappings: map[uintptr][]byte{}}
-	h.limit = Place(index+1) * h.span
+	h.limit = Place(index)*h.span + h.span/2
 	h.next.Store(uint64(h.Home(index) + HomeSize))
 	h.slabs.Store(new([]*slab))
 	return h
@@ -73,6 +73,10 @@ func newHeap(fd, index, members int) *Heap {
 func (h *Heap) Home(member int) Place {
 	return Place(member)*h.span + homeOffset
 }
+
+// Common returns a place as vast as a member's range that Reserve never gives out, for what the members
+// lay out by agreement.
+func (h *Heap) Common() Place { return h.span / 2 }
 
 // Reserve returns a place on a page boundary that was never returned before, and so reads as zeros. It
 // takes no memory. For a size that no machine could hold it returns the zero Place, on which Map and

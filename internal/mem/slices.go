@@ -40,7 +40,7 @@ func Borrow[T any](p *T) []byte {
 // Piece is the most to give one uninterruptible copy or kernel: the collector waits for those.
 const Piece = 256 << 10
 
-// Copy is the built-in copy for slices that may be long. They are identical or disjoint.
+// Copy is the built-in copy for slices that may be long.
 func Copy(dst, src []byte) int {
 	if len(src) <= Piece {
 		return copy(dst, src)
@@ -50,6 +50,11 @@ func Copy(dst, src []byte) int {
 
 func copyPieces(dst, src []byte) int {
 	n := min(len(dst), len(src))
+	if start(dst) == start(src) {
+		return n
+	} else if Overlap(dst, src) {
+		return copy(dst, src)
+	}
 	for at := 0; at < n; at += Piece {
 		copyPiece(dst[at:], src[at:min(at+Piece, n)])
 	}
@@ -60,3 +65,8 @@ func copyPieces(dst, src []byte) int {
 //
 //go:noinline
 func copyPiece(dst, src []byte) { copy(dst, src) }
+
+// Convert returns s as a slice of To, which must have From's underlying type.
+func Convert[To, From any](s []From) []To {
+	return unsafe.Slice((*To)(unsafe.Pointer(unsafe.SliceData(s))), len(s))
+}

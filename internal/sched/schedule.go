@@ -16,6 +16,10 @@ type Schedule struct {
 // Step is one action of a schedule.
 type Step struct {
 	Action Action
+
+	// Operator picks Combine's from those of a program's own schedule. The algorithms leave it zero.
+	Operator uint8
+
 	Peer   int // for Send and Recv; never the rank itself
 	To     Ref // written by Recv, Copy, Combine and Identity
 	From   Ref // read by Send and Copy; the left operand of Combine

@@ -1,0 +1,125 @@
+package board
+
+import "github.com/weft-hpc/weft/internal/sched"
+
+// A broadcast is published in about this many parts, of at least minPart bytes, so that the other
+// ranks copy out while the root copies in.
+const (
+	parts   = 8
+	minPart = 2 << 10
+)
+
+// given returns what a rank has put on the board for a staged task.
+func (b *Board) given(t *task, rank int) []byte {
+	n := b.contribution(&t.Call)
+	if n <= inlineSize && t.mode == staged {
+		return b.notice(rank, t.turn).inline[:n]
+	}
+	return b.stagedBy(rank, t.turn, n)
+}
+
+func (b *Board) postStaged(t *task, n *notice) {
+	switch {
+	case t.Bytes == 0 || !b.gives(t):
+	case t.Kind == sched.Bcast && t.Bytes > inlineSize:
+		b.postBroadcast(t, n)
+		return
+	case t.Kind == sched.Bcast:
+		copy(n.inline[:], t.Dst)
+	case len(t.Src) > t.Bytes && (t.Kind != sched.ReduceScatter || !t.InPlace):
+		// Nobody reads this rank's own block.
+		area, own := b.given(t, b.rank), b.rank*t.Bytes
+		copy(area, t.Src[:own])
+		copy(area[own+t.Bytes:], t.Src[own+t.Bytes:])
+	default:
+		copy(b.given(t, b.rank), t.Src)
+	}
+	b.publish(t, n)
+	copy(b.ownBlock(t))
+}
+
+func (b *Board) postBroadcast(t *task, n *notice) {
+	area, part := b.given(t, b.rank), max(roundUp(t.Bytes/parts, lineSize), minPart)
+	ready := copy(area, t.Dst[:min(part, t.Bytes)])
+	n.ready().Store(uint32(ready))
+	b.publish(t, n)
+	if ready == t.Bytes {
+		return
+	}
+	for ready < t.Bytes {
+		ready += copy(area[ready:], t.Dst[ready:min(ready+part, t.Bytes)])
+		n.ready().Store(uint32(ready))
+	}
+	b.wakeWatchers()
+}
+
+// collect builds this rank's result from the board.
+func (b *Board) collect(t *task) bool {
+	switch {
+	case t.Bytes == 0 || b.selfSufficient(t):
+	case t.Kind == sched.Bcast && t.Bytes > inlineSize:
+		return b.collectBroadcast(t)
+	case t.Kind == sched.Bcast:
+		copy(t.Dst, b.given(t, t.Root))
+	case t.Kind == sched.Scatter:
+		copy(t.Dst, b.share(t, t.Root))
+	case t.Reducer != nil:
+		b.foldStaged(t)
+	default:
+		for rank := range b.members {
+			if rank != b.rank {
+				copy(block(t.Dst, rank, t.Bytes), b.share(t, rank))
+			}
+		}
+	}
+	b.end(t, nil)
+	return true
+}
+
+func (b *Board) collectBroadcast(t *task) bool {
+	ready := int(b.notice(t.Root, t.turn).ready().Load())
+	if ready == t.copied {
+		b.awaited = t.Root
+		return false
+	}
+	t.copied += copy(t.Dst[t.copied:], b.given(t, t.Root)[t.copied:ready])
+	if t.copied == t.Bytes {
+		b.end(t, nil)
+	}
+	return true
+}
+
+// share returns what rank has for this one. This rank's own is read where it lies, unless the
+// result is about to overwrite it.
+func (b *Board) share(t *task, rank int) []byte {
+	data := t.Src
+	if rank != b.rank || t.InPlace {
+		data = b.given(t, rank)
+	}
+	if len(data) > t.Bytes {
+		return block(data, b.rank, t.Bytes)
+	}
+	return data
+}
+
+func (b *Board) foldStaged(t *task) {
+	ranks := len(b.members)
+	switch t.Kind {
+	case sched.Scan:
+		ranks = b.rank + 1
+	case sched.Exscan:
+		ranks = b.rank
+	}
+	switch ranks {
+	case 0:
+		t.Reducer.Identity(t.Dst)
+	case 1:
+		copy(t.Dst, b.share(t, 0))
+	default:
+		sum := b.share(t, 0)
+		for rank := 1; rank < ranks; rank++ {
+			t.Reducer.Combine(t.Dst, sum, b.share(t, rank))
+			sum = t.Dst
+		}
+	}
+}

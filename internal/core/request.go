@@ -1,0 +1,212 @@
+package core
+
+import (
+	"context"
+	"sync/atomic"
+
+	"github.com/weft-hpc/weft/internal/fault"
+)
+
+// Op is an operation in flight. One that succeeds moves to its next generation and is reused, which
+// is how its Requests know. One that fails is kept for them as it is.
+type Op struct {
+	generation atomic.Uint64
+	engine     *Engine // nil if it was refused outright
+	err        error
+	held       bool // its caller reads the outcome before it is reused
+
+	sleepers []*sleeper
+	done     chan struct{}
+
+	transfer
+}
+
+// Request is a handle on one generation of an Op. The zero Request is complete.
+type Request struct {
+	op         *Op
+	generation uint64
+}
+
+// Failed returns a Request that has ended with err, or the zero Request for nil.
+func Failed(err error) Request {
+	if err == nil {
+		return Request{}
+	}
+	return Request{op: &Op{err: err}}
+}
+
+// NewOp starts an operation, which its maker must End. The caller holds the lock.
+func (e *Engine) NewOp() *Op {
+	op := e.ops.Get()
+	op.engine = e
+	e.pending++
+	return op
+}
+
+// Request returns a handle on the operation, which has not ended.
+func (op *Op) Request() Request { return Request{op, op.generation.Load()} }
+
+// End gives the operation its outcome. The caller holds the lock.
+func (op *Op) End(err error) {
+	e := op.engine
+	e.pending--
+	e.completions++
+	if op.err = err; err == nil {
+		op.generation.Add(1)
+	}
+	if op.done != nil {
+		close(op.done)
+		op.done = nil
+		e.watchers--
+		e.woke = true
+	}
+	for _, s := range op.sleepers {
+		e.wake(s)
+	}
+	op.sleepers = op.sleepers[:0]
+	if !op.held {
+		op.release()
+	}
+}
+
+// release lets go of the buffer of an operation that has ended, and recycles it if it succeeded.
+func (op *Op) release() {
+	op.held = false
+	op.transfer.reset()
+	if op.err == nil {
+		op.engine.ops.Put(op)
+	}
+}
+
+// succeeded needs no lock.
+func (r Request) succeeded() bool { return r.op == nil || r.op.generation.Load() != r.generation }
+
+// ended and outcome need the lock.
+func (r Request) ended() bool { return r.succeeded() || r.op.err != nil }
+
+func (r Request) outcome() error {
+	if r.succeeded() {
+		return nil
+	}
+	return r.op.err
+}
+
+// enter takes the lock, unless the request is known to have ended without it.
+func (r Request) enter() (e *Engine, outcome error) {
+	if r.succeeded() {
+		return nil, nil
+	}
+	if e = r.op.engine; e == nil {
+		return nil, r.op.err
+	}
+	e.Enter()
+	return e, nil
+}
+
+// Wait blocks until the operation ends.
+func (r Request) Wait() error {
+	e, err := r.enter()
+	if e != nil {
+		err = e.Await(r)
+		e.Leave()
+	}
+	return err
+}
+
+// WaitContext blocks until the operation or ctx ends.
+func (r Request) WaitContext(ctx context.Context) error {
+	e, err := r.enter()
+	if e == nil {
+		return err
+	}
+	defer e.Leave()
+	if e.await(ctx.Done(), []Request{r}) < 0 {
+		return ctx.Err()
+	}
+	return r.outcome()
+}
+
+// Await is Wait for a caller that holds the lock, which it may release meanwhile.
+func (e *Engine) Await(r Request) error {
+	if !r.ended() {
+		e.await(nil, []Request{r})
+	}
+	return r.outcome()
+}
+
+// WaitAny blocks until one of the requests, which are not none, has ended.
+func WaitAny(requests []Request) (int, error) {
+	for i, r := range requests {
+		if r.succeeded() || r.op.engine == nil {
+			return i, r.Wait()
+		}
+	}
+	e := requests[0].op.engine
+	e.Enter()
+	defer e.Leave()
+	i := e.await(nil, requests)
+	return i, requests[i].outcome()
+}
+
+// testPolls bounds the work that one Test does.
+const testPolls = 4
+
+// Test reports whether the operation has ended, after doing the work that is ready.
+func (r Request) Test() (bool, error) {
+	e, err := r.enter()
+	if e == nil {
+		return true, err
+	}
+	worked := true
+	for i := 0; worked && i < testPolls && !r.ended(); i++ {
+		worked = e.Poll()
+	}
+	ended, err := r.ended(), r.outcome()
+	idle := !ended && !worked && e.idled()
+	e.Leave()
+	if idle {
+		e.giveWay()
+	}
+	return ended, err
+}
+
+var closedChannel = func() chan struct{} {
+	c := make(chan struct{})
+	close(c)
+	return c
+}()
+
+// Done returns a channel that is closed when the operation ends.
+func (r Request) Done() <-chan struct{} {
+	e, _ := r.enter()
+	if e == nil {
+		return closedChannel
+	}
+	defer e.Leave()
+	if r.op.done == nil && !r.ended() {
+		// Waking through a channel costs as much as many polls.
+		e.linger([]Request{r})
+	}
+	if r.ended() {
+		return closedChannel
+	}
+	if r.op.done == nil {
+		r.op.done = make(chan struct{})
+		e.watchers++
+	}
+	return r.op.done
+}
+
+// Cancel withdraws a receive that has not been matched.
+func (r Request) Cancel() bool {
+	e, _ := r.enter()
+	if e == nil {
+		return false
+	}
+	defer e.Leave()
+	if r.ended() || !r.op.entry.Queued() {
+		return false
+	}
+	r.op.withdraw(fault.ErrCanceled)
+	return true
+}
