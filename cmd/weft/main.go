@@ -21,6 +21,7 @@ type command struct {
 var commands = []command{
 	{"run", "start a program on several ranks of this machine", runCommand},
 	{"doctor", "say what this host offers, and what to fix", doctorCommand},
+	{"bench", "measure latency, bandwidth and overlap", benchCommand},
 	{"version", "print the version and how it was built", versionCommand},
 }
 
