@@ -128,7 +128,7 @@ func (c *Comm) start(call *Call) Request {
 		return r
 	}
 	for _, executor := range c.executors {
-		if x.executor = executor; call.Plan == nil && executor.Start(x) {
+		if x.executor = executor; executor.Start(x) {
 			return r
 		}
 	}
@@ -168,6 +168,9 @@ func (c *Comm) at(turn uint32) (x *Collective, started bool) {
 
 // retire forgets a turn that has ended, and any messages that came for it and found no receive.
 func (c *Comm) retire(turn uint32) {
+	if c.deputy != nil {
+		c.deputy.Retired(turn)
+	}
 	for c.running.Len() > 0 && c.running.At(0) == nil {
 		c.running.Pop()
 	}

@@ -27,6 +27,7 @@ type Comm struct {
 	doomed    map[uint32]error        // turns that failed elsewhere before they started here
 	schedules scheduleCache
 	executors []Executor
+	deputation
 
 	place    host.Place // of the board, if all ranks share a host
 	board    *board.Board
@@ -152,6 +153,7 @@ func (c *Comm) close() {
 			op.recall(flagDetach)
 		}
 	}
+	c.alertDeputy()
 	if c.pending > 0 {
 		c.closer = e.NewOp()
 		_ = e.Await(c.closer.Request())

@@ -190,6 +190,7 @@ func (c *Comm) breakDown(err error) {
 	if c.board != nil {
 		c.board.AbortAll(err)
 	}
+	c.alertDeputy()
 }
 
 // absence returns why a rank, or for match.Any the other ranks, will send and receive no more, or nil.

@@ -101,7 +101,7 @@ func (e *Engine) dispatch(p *peer, h *transport.Header, payload []byte) {
 		p.credit += int(h.A)
 	case kindAsk:
 		e.askArrived(p, h)
-	case kindClosed, kindFinished, kindAbort:
+	case kindClosed, kindFinished, kindAbort, kindHalt:
 		if c := e.comm(h.Context); c != nil {
 			c.answerArrived(h, payload)
 		}

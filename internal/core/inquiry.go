@@ -74,7 +74,7 @@ func (c *Comm) inquire() {
 func (x *Collective) inquire() {
 	c := x.comm
 	switch {
-	case c.closed || x.executor != nil:
+	case c.closed || x.executor != nil && !x.withDeputy():
 		for rank := range c.processes {
 			c.ask(rank, x)
 		}
@@ -157,6 +157,8 @@ func (c *Comm) answerArrived(h *transport.Header, payload []byte) {
 			c.doomed[turn] = DecodeError(payload)
 		}
 	case c.group == nil || c.CheckRank(rank) != nil:
+	case h.Kind == kindHalt:
+		c.halt(turn, DecodeError(payload))
 	case h.Kind == kindClosed:
 		if c.closedBy == nil {
 			c.closedBy = map[int]bool{}

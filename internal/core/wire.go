@@ -31,6 +31,7 @@ const (
 	kindClosed   // that rank has closed the communicator
 	kindFinished // that rank has sent all that it will for the turn
 	kindAbort    // the turn has failed with the payload's error
+	kindHalt     // that rank's Deputy takes no part from the turn on, for the payload's error
 
 	kindHello // opens a connection for the network to watch
 	kindDead  // process A is dead, of the payload's error

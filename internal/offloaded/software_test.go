@@ -1,0 +1,5 @@
+//go:build rdma
+
+package offloaded_test
+
+func init() { executor = "software" }
