@@ -62,7 +62,7 @@ func TestRoundsInterleaveAndDropOnlyTheHopeless(t *testing.T) {
 		func(l library) (float64, error) {
 			order = append(order, l)
 			if l == mvapich {
-				return 0, errors.New("hung")
+				return 0, errors.New("crashed")
 			}
 			return map[library]float64{weft: 5000, openMPI: 100, mpich: 1001}[l], nil
 		})
@@ -71,6 +71,21 @@ func TestRoundsInterleaveAndDropOnlyTheHopeless(t *testing.T) {
 	assert.Equal(t, []float64{0.02, 0.02, 0.02, 0.02}, res.ratios())
 	assert.Equal(t, "failed", timeCell(res, mvapich))
 	assert.Equal(t, "1.00 µs†", timeCell(res, mpich))
+}
+
+func TestAPeerThatOverrunsIsRetriedOnlyIfItIsTheLast(t *testing.T) {
+	log.SetOutput(io.Discard)
+	defer log.SetOutput(os.Stderr)
+	for overruns, libraries := range map[int][]library{1: {weft, openMPI, mpich}, 2: {weft, mpich}} {
+		res, err := measure(t.Context(), set{}, row{"barrier", 0, 2}, libraries, 5, func(l library) (float64, error) {
+			if l == mpich {
+				return 0, errTimeLimit
+			}
+			return 1, nil
+		})
+		require.NoError(t, err)
+		assert.Len(t, res.Failed, overruns)
+	}
 }
 
 func sampleReport() *report {

@@ -44,7 +44,8 @@ func selectPeers(names string) ([]library, error) {
 func (l library) runs(f fabric, r row) bool {
 	switch f {
 	case loopback:
-		return l != openMPI || !strings.Contains(r.Operation, "accumulate") // it has no windows over TCP
+		// Open MPI has no windows over TCP. MVAPICH 4.1 cannot start: its UCX misreads the peer's address.
+		return l != mvapich && (l != openMPI || !strings.Contains(r.Operation, "accumulate"))
 	case softRoCE:
 		return l == weft || l == mpich
 	default:
@@ -81,7 +82,7 @@ func (l library) command(w workspace, f fabric, r row, crowded bool) (args, env 
 		env = ucxSettings(f)
 	}
 	// The ranks end themselves, because a launcher that is killed can leave them spinning.
-	env = append(env, fmt.Sprintf("ROWS_SECONDS=%.0f", r.limit(f).Seconds()))
+	env = append(env, fmt.Sprintf("ROWS_SECONDS=%.0f", r.limit(f).Seconds()+1))
 	return append(args, w.program(l), r.String()), env
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"math"
 	"os"
 	"os/exec"
 	"slices"
@@ -18,6 +19,8 @@ import (
 // rounds. It is twice the largest swing seen between rounds, so the best peer stays the same.
 const hopeless = 10
 
+var errTimeLimit = errors.New("no result within the time limit")
+
 // A runner times one library on one row, in nanoseconds.
 type runner func(l library) (float64, error)
 
@@ -27,7 +30,7 @@ func measure(ctx context.Context, s set, r row, libraries []library, rounds int,
 	field := slices.DeleteFunc(slices.Clone(libraries), func(l library) bool { return !l.runs(s.fabric, r) })
 	failures := map[library]int{}
 	for turn := range rounds {
-		times := round{}
+		times, overran := round{}, map[library]bool{}
 		for i := range field {
 			l := field[(i+turn)%len(field)]
 			ns, err := run(l)
@@ -37,6 +40,7 @@ func measure(ctx context.Context, s set, r row, libraries []library, rounds int,
 			if err != nil {
 				log.Printf("%s on %s: %v", titles[l], r.label(), err)
 				failures[l]++
+				overran[l] = errors.Is(err, errTimeLimit)
 				res.Failed = append(res.Failed, l)
 				continue
 			}
@@ -51,7 +55,9 @@ func measure(ctx context.Context, s set, r row, libraries []library, rounds int,
 			res.Floors = append(res.Floors, ns)
 		}
 		field = slices.DeleteFunc(field, func(l library) bool {
-			return failures[l] > 1 || l != weft && times[l] > hopeless*times.bestPeer()
+			best := times.bestPeer()
+			outclassed := times[l] > hopeless*best || overran[l] && !math.IsInf(best, 1)
+			return failures[l] > 1 || l != weft && outclassed
 		})
 	}
 	return res, nil
@@ -76,7 +82,7 @@ func (w workspace) runRow(ctx context.Context, l library, s set, r row) (float64
 	args = append(confine, args...)
 
 	limit := r.limit(s.fabric)
-	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("no result within %v", limit))
+	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("%w of %v", errTimeLimit, limit))
 	defer cancel()
 	cmd := interruptible(ctx, args[0], args[1:]...)
 	cmd.Env = append(os.Environ(), env...)
@@ -86,8 +92,9 @@ func (w workspace) runRow(ctx context.Context, l library, s set, r row) (float64
 		return ns, nil // a peer's time counts even if it then fails to shut down
 	}
 	if ctx.Err() != nil {
-		err = context.Cause(ctx)
-	} else if err == nil {
+		return 0, context.Cause(ctx)
+	}
+	if err == nil {
 		err = errors.New("printed no result")
 	}
 	return 0, fmt.Errorf("%w\n%.600s", err, strings.TrimSpace(string(output)))
