@@ -91,6 +91,9 @@ func (c *canvas) set(s set, results []result, y int) int {
 	heading := s.name + " (" + s.about + ")"
 	if sum := summarize(results); sum.rows > 0 {
 		heading += ": geometric mean " + threeDigits(sum.mean) + "x"
+		if sum.rows < len(results) {
+			heading += fmt.Sprintf(" over %d of its rows", sum.rows)
+		}
 	}
 	c.box(8, chartWidth-8, y+7, 21, "#f0f2f5")
 	c.text(16, y+22, "start", ink, "bold", heading)

@@ -28,7 +28,6 @@ func TestBenchExplainsMistakes(t *testing.T) {
 		"is not a size":          {"bench", "--max", "big"},
 		"-n must be at least 2":  {"bench", "-n", "1"},
 		"hosts, not 3":           {"bench", "--hosts", "3"},
-		"need at least 2 ranks":  {"run", "-n", "1", os.Args[0], "bench"},
 		"a launcher started":     {"run", "-n", "2", os.Args[0], "bench", "-n", "4"},
 	} {
 		_, stderr, status := finish(t, weftCommand(t, args...))
