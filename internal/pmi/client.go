@@ -129,9 +129,13 @@ func (c *Client) Finalize(failed bool) error {
 	if failed && c.store == ownStore {
 		request += " failed=1"
 	}
-	_, err := c.call(request, "finalize_ack")
+	if _, err := c.call(request, "finalize_ack"); err != nil {
+		// On a close without a finalize, Hydra would kill this process before it could say why.
+		// The descriptor goes at exit, or with the Client.
+		return err
+	}
 	c.Close()
-	return err
+	return nil
 }
 
 // Close drops the connection. Without Finalize, most launchers take that as a crash and end the job.
