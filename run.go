@@ -10,6 +10,7 @@ import (
 	"github.com/weft-hpc/weft/internal/config"
 	"github.com/weft-hpc/weft/internal/core"
 	"github.com/weft-hpc/weft/internal/fault"
+	"github.com/weft-hpc/weft/internal/mcast"
 	"github.com/weft-hpc/weft/internal/offloaded"
 	"github.com/weft-hpc/weft/internal/window"
 )
@@ -59,7 +60,7 @@ func Init(opts ...Option) (*Comm, error) {
 var launched atomic.Bool
 
 // extensions are the parts of the engine that live in packages above it.
-var extensions = []core.Extension{window.Install, offloaded.Install}
+var extensions = []core.Extension{window.Install, offloaded.Install, mcast.Install}
 
 func start(opts []Option) (*Comm, error) {
 	settings, err := config.FromEnv()

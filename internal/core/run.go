@@ -16,6 +16,7 @@ type run struct {
 	round     int
 	transfers []Request // of this round
 	waiting   int       // for that many of them, and one more while the round is being changed
+	shortcut  shortcut
 
 	buffers  [][]byte
 	reducers []board.Reducer
@@ -115,6 +116,7 @@ func (r *run) finish(err error) {
 	for _, b := range r.borrowed {
 		b.Return()
 	}
+	r.shortcut = shortcut{}
 	clear(r.buffers)
 	clear(r.borrowed)
 	r.buffers, r.borrowed, r.reducers, r.grown = r.buffers[:0], r.borrowed[:0], nil, mem.Slices{}
@@ -170,7 +172,7 @@ func (x *Collective) do(step *sched.Step) {
 	c := x.comm
 	switch step.Action {
 	case sched.Send:
-		if c.troubled {
+		if c.troubled && !x.shortcut.allowed {
 			if err := c.absence(step.Peer); err != nil {
 				x.Fail(err)
 				return
@@ -180,6 +182,9 @@ func (x *Collective) do(step *sched.Step) {
 			x.track(op)
 		}
 	case sched.Recv:
+		if x.shortcut.taken {
+			return
+		}
 		op := c.newTransfer(x.bytes(step.To), x)
 		op.grow, op.into = x.grows(step.To), int32(step.To.Buffer)
 		x.track(op)
@@ -239,6 +244,9 @@ func (x *Collective) check(op *Op, rank, length int, signature uint32) error {
 func (x *Collective) transferEnded(op *Op, err error) {
 	if op.grow {
 		x.buffers[op.into] = op.buf
+	}
+	if op.sending && x.shortcut.allowed {
+		err = nil
 	}
 	op.End(nil)
 	if err != nil {
