@@ -32,6 +32,9 @@ func Make(n int) []byte { return Bytes(make([]uint64, (n+7)/8))[:n:n] }
 
 // Borrow returns the memory of *p without moving it to the heap. The result must not outlive the
 // caller's frame, be stored anywhere but on the stack, or be given to the kernel.
+// A pointer check is a call, which could move the stack while the address is only a number.
+//
+//go:nocheckptr
 func Borrow[T any](p *T) []byte {
 	address := uintptr(unsafe.Pointer(p))
 	return unsafe.Slice(*(**byte)(unsafe.Pointer(&address)), unsafe.Sizeof(*p))
