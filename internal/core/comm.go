@@ -28,6 +28,7 @@ type Comm struct {
 	schedules scheduleCache
 	executors []Executor
 	deputation
+	shrinking shrinking
 
 	place    host.Place // of the board, if all ranks share a host
 	board    *board.Board
@@ -96,7 +97,7 @@ func (e *Engine) comm(context uint64) *Comm {
 	c := e.comms[context]
 	if c == nil {
 		// A peer can finish making a communicator only after this rank has started to.
-		if e.creating == 0 {
+		if e.creating == 0 || e.tombs.find(context) != nil {
 			return nil
 		}
 		c = &Comm{engine: e, context: context}
@@ -146,6 +147,7 @@ func (c *Comm) close() {
 	}
 	e := c.engine
 	c.closed = true
+	c.adjourn(fault.ErrClosed)
 	c.failReceives(func(*Op) error { return fault.ErrClosed }, &c.user.receives, &c.probes)
 	c.discardAll(&c.user)
 	for _, op := range e.handshakes {
@@ -177,6 +179,9 @@ func (c *Comm) dissolve() {
 		c.board = nil
 	}
 	delete(e.comms, c.context)
+	if c.group != nil {
+		e.tombs.add(c)
+	}
 	if e.recent == c {
 		e.recent = noComm
 	}

@@ -21,6 +21,7 @@ type fate struct {
 	deaths      []int // processes, in the order in which they became known
 	watched     int   // the next live process
 	nextInquiry time.Duration
+	tombs       tombs
 
 	left    bool // this rank has closed its world
 	over    bool // so has every other
@@ -32,6 +33,7 @@ type fate struct {
 var (
 	errExited   = errors.New("its process ended")
 	errLeft     = errors.New("it has closed the communicator")
+	errOutcast  = errors.New("the other ranks could not reach it, and went on without it")
 	errRecalled = errors.New("weft: the collective was abandoned")
 )
 
@@ -98,6 +100,14 @@ func (e *Engine) obituary(p *peer) (transport.Header, []byte) {
 		h.Flags = flagResigned
 	}
 	return h, EncodeError(errors.New(p.cause.Error()))
+}
+
+// recountDeaths tells a peer of every death, in order.
+func (e *Engine) recountDeaths(to *peer) {
+	for _, process := range e.deaths {
+		h, payload := e.obituary(e.peers[process])
+		e.tell(to, h, payload)
+	}
 }
 
 // meetOverlay returns the peers to which this process passes on news of a death.
@@ -170,7 +180,7 @@ func (e *Engine) watchNext() {
 func (e *Engine) firstDeath(c *Comm) error {
 	for _, process := range e.deaths {
 		victim := func(other int32) bool {
-			return int(other) == process || e.Roles.Ghost(process) && e.Job.Hosts[other] == e.Job.Hosts[process]
+			return int(other) == process || e.Roles.serving(process) && e.Job.Hosts[other] == e.Job.Hosts[process]
 		}
 		if slices.ContainsFunc(c.processes, victim) {
 			return e.peers[process].err
@@ -241,6 +251,7 @@ func (c *Comm) review() {
 	if wildcard && c.present != before {
 		c.ask(c.present, nil)
 	}
+	c.deliberate()
 }
 
 // reviewBoard fails the collective at the head of the board if it waits for an absent rank.

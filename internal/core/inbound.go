@@ -105,6 +105,10 @@ func (e *Engine) dispatch(p *peer, h *transport.Header, payload []byte) {
 		if c := e.comm(h.Context); c != nil {
 			c.answerArrived(h, payload)
 		}
+	case kindReport, kindCanvass:
+		e.canvassArrived(p, h)
+	case kindVerdict, kindExcused:
+		e.rulingArrived(p, h, payload)
 	case kindHello:
 	case kindDead:
 		e.deathArrived(h, DecodeError(payload))

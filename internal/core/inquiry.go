@@ -45,6 +45,9 @@ func (c *Comm) inquire() {
 	if c.anyone > 0 && due(&c.anyoneAge) {
 		c.ask(c.firstPresent(), nil)
 	}
+	if s := &c.shrinking; s.sitting != nil && due(&s.age) {
+		c.canvass()
+	}
 	var asked map[int]bool
 	for _, queue := range [...]*match.Queue[*Op]{&c.user.receives, &c.probes} {
 		for entry := range queue.All() {
@@ -74,7 +77,7 @@ func (c *Comm) inquire() {
 func (x *Collective) inquire() {
 	c := x.comm
 	switch {
-	case c.closed || x.executor != nil && !x.withDeputy():
+	case c.closed || x.executor != nil && !x.withDeputy() && !x.shortcut.allowed:
 		for rank := range c.processes {
 			c.ask(rank, x)
 		}
@@ -111,9 +114,9 @@ func (c *Comm) ask(rank int, x *Collective) {
 
 func (e *Engine) askArrived(p *peer, h *transport.Header) {
 	answer := transport.Header{Context: h.Context, A: h.A}
-	c := e.comms[h.Context]
+	c := e.comm(h.Context)
 	switch {
-	case c == nil && e.creating > 0, c != nil && c.group == nil:
+	case c != nil && c.group == nil:
 		return
 	case c == nil:
 		answer.Kind = kindClosed

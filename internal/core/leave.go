@@ -163,6 +163,7 @@ func (e *Engine) stop() {
 	for _, c := range e.comms {
 		if c.closed = true; c.group != nil {
 			c.failReceives(func(*Op) error { return fault.ErrClosed }, &c.user.receives, &c.probes)
+			c.adjourn(fault.ErrClosed)
 			c.breakDown(fault.ErrClosed)
 		}
 	}

@@ -7,10 +7,12 @@ type Roles struct {
 	rankOf  []int32 // by process: its rank in the world or, for a ghost, that of a rank that it serves
 	ghostOf []int32 // by process: the ghost that serves it, itself if it is one, or -1
 	ranks   []int32 // the world's processes
+
+	dismissed map[int]bool // the dead ghosts that a Shrink has agreed to do without
 }
 
 func assignRoles(hosts []int32, ghosts int) (Roles, error) {
-	r := Roles{rankOf: make([]int32, len(hosts)), ghostOf: make([]int32, len(hosts))}
+	r := Roles{rankOf: make([]int32, len(hosts)), ghostOf: make([]int32, len(hosts)), dismissed: map[int]bool{}}
 	byHost := map[int32][]int32{}
 	for process, h := range hosts {
 		byHost[h] = append(byHost[h], int32(process))
@@ -48,3 +50,13 @@ func (r *Roles) Ghost(process int) bool { return int(r.ghostOf[process]) == proc
 
 // GhostOf returns the ghost that serves a process, or -1.
 func (r *Roles) GhostOf(process int) int { return int(r.ghostOf[process]) }
+
+// serving reports whether a process is a ghost on which its host's ranks still depend.
+func (r *Roles) serving(process int) bool { return r.Ghost(process) && !r.dismissed[process] }
+
+// dismiss does without a process from now on, if it is a ghost.
+func (r *Roles) dismiss(process int) {
+	if r.Ghost(process) {
+		r.dismissed[process] = true
+	}
+}

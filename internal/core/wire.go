@@ -33,6 +33,12 @@ const (
 	kindAbort    // the turn has failed with the payload's error
 	kindHalt     // that rank's Deputy takes no part from the turn on, for the payload's error
 
+	// Context is the communicator, and A a round of Shrink.
+	kindReport  // the sender is in it, and takes the addressee for the chair
+	kindCanvass // the chair lacks the addressee's report
+	kindVerdict // the payload is the new identity, and the processes that are out
+	kindExcused // the sender has closed the communicator
+
 	kindHello // opens a connection for the network to watch
 	kindDead  // process A is dead, of the payload's error
 	kindLeft  // the sender has closed its world
