@@ -3,6 +3,7 @@ linters:
   default: standard
   enable:
     - copyloopvar
+    - depguard
     - errorlint
     - gocritic
     - intrange
@@ -14,6 +15,80 @@ linters:
     - usetesting
   exclusions:
     presets: [std-error-handling]
+  settings:
+    # Imports point downwards, through the layers of docs/architecture.md. Tests may look upwards.
+    depguard:
+      rules:
+        foundations:
+          files:
+            - "${base-path}/{cma,csrc,progress,verbs}/**"
+            - "${base-path}/internal/{config,fault,kernel,match,mem,pmi,pool,sched,trace}/**"
+            - "${base-path}/internal/transport/*.go"
+            - "!$test"
+          list-mode: lax
+          allow:
+            - github.com/weft-hpc/weft/csrc
+            - github.com/weft-hpc/weft/internal/kernel
+          deny:
+            - { pkg: github.com/weft-hpc/weft, desc: a foundation stands alone }
+        machinery:
+          files:
+            - "${base-path}/internal/{board,boot,doctor,fabric,host,launch,loggp,network,reach,transport}/**"
+            - "${base-path}/offload/**"
+            - "!$test"
+          list-mode: lax
+          deny:
+            - { pkg: github.com/weft-hpc/weft/internal/core, desc: the engine is above }
+            - { pkg: github.com/weft-hpc/weft/internal/mcast, desc: services are above }
+            - { pkg: github.com/weft-hpc/weft/internal/offloaded, desc: services are above }
+            - { pkg: github.com/weft-hpc/weft/internal/window, desc: services are above }
+        below-the-interface:
+          files:
+            - "${base-path}/{internal,offload}/**"
+            - "!${base-path}/internal/bench/**"
+            - "!$test"
+          list-mode: lax
+          deny:
+            - { pkg: github.com/weft-hpc/weft$, desc: the public interface is above }
+            - { pkg: github.com/weft-hpc/weft/nbc, desc: the public interface is above }
+            - { pkg: github.com/weft-hpc/weft/rma, desc: the public interface is above }
+            - { pkg: github.com/weft-hpc/weft/wefttest, desc: the public interface is above }
+        no-named-transport:
+          files:
+            - "${base-path}/*.go"
+            - "${base-path}/{nbc,rma}/**"
+            - "${base-path}/internal/{mcast,window}/**"
+            - "!$test"
+          list-mode: lax
+          deny:
+            - { pkg: github.com/weft-hpc/weft/internal/network, desc: ask the engine what a peer's transport can do }
+            - { pkg: github.com/weft-hpc/weft/internal/transport/, desc: ask the engine what a peer's transport can do }
+        examples:
+          files: ["${base-path}/examples/**"]
+          list-mode: lax
+          deny:
+            - { pkg: github.com/weft-hpc/weft/internal, desc: an example uses only what users can }
+        light-library:
+          files:
+            - "!${base-path}/{benchmarks,examples,tools,wefttest}/**"
+            - "!${base-path}/internal/transport/transporttest/**"
+            - "!$test"
+          list-mode: strict
+          allow:
+            - $gostd
+            - github.com/Mellanox/rdmamap
+            - github.com/prometheus/procfs
+            - github.com/weft-hpc/weft
+            - golang.org/x/sys
+        unsafe:
+          files:
+            - "!${base-path}/{cma,csrc,verbs}/**"
+            - "!${base-path}/internal/{board,host,kernel,mem}/**"
+            - "!${base-path}/internal/transport/{hybrid,rc,shm,tcp,ud/reliable}/**"
+            - "!${base-path}/offload/{device.go,cardmodel/**,internal/mlx5/**}"
+          list-mode: lax
+          deny:
+            - { pkg: unsafe, desc: use internal/mem }
 formatters:
   enable: [gofmt, goimports]
 issues:

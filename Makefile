@@ -3,6 +3,8 @@
 GO ?= go
 WEFT := bin/weft
 VERSION ?= $(shell git describe --always --dirty 2>/dev/null || echo source)
+# The clusters' launchers are tested in network namespaces, which only root can make.
+AS_ROOT = $(if $(filter 0,$(shell id -u)),,-exec sudo)
 
 .PHONY: help build demo setup test test-quick test-host test-race test-rdma test-arm64 lint compare model rxe dist clean
 
@@ -16,7 +18,7 @@ demo: build ## sort NAS IS class A on two ranks, and verify it
 	$(GO) build -o bin/ ./examples/is
 	$(WEFT) run -n 2 bin/is -class A
 
-setup: ## install what the tests need (Debian or Ubuntu; asks for root if anything is missing)
+setup: ## install what the tests need (Debian; asks for root if anything is missing)
 	scripts/setup
 
 test: setup test-host test-race test-arm64 test-rdma ## every test
@@ -25,7 +27,8 @@ test-quick: ## the tests that need nothing but Go
 	$(GO) test ./...
 
 test-host: ## those, and the tests with real launchers and large inputs
-	$(GO) test -tags integration ./...
+	$(GO) test -tags integration $$($(GO) list -tags integration ./... | grep -v '/cmd/weft$$')
+	$(GO) test -tags integration $(AS_ROOT) ./cmd/weft
 	$(GO) -C tools test ./...
 
 test-race: ## the conformance suite under the race detector
@@ -35,7 +38,7 @@ test-rdma: ## the RDMA tests: on this host's device, or on soft-RoCE in emulated
 	scripts/test-rdma
 	scripts/test-lossy
 
-test-arm64: ## the conformance suite for arm64, under qemu-user
+test-arm64: ## the kernels and part of the conformance suite for arm64, under qemu-user
 	scripts/test-arm64
 
 lint: ## golangci-lint and go vet, under every build tag
