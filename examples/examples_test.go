@@ -4,11 +4,13 @@ package examples_test
 import (
 	"context"
 	"fmt"
+	"io/fs"
 	"log"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -32,8 +34,20 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
+// The cache of go test knows nothing of what TestMain builds. It does notice a change to any file in
+// a directory that a test has read.
+var readSources = sync.OnceValue(func() error {
+	return filepath.WalkDir("..", func(_ string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.Name() == ".git" && entry.IsDir() {
+			return fs.SkipDir
+		}
+		return err
+	})
+})
+
 // execute runs a program with a time limit, and returns all that it printed.
 func execute(t *testing.T, env []string, program string, args ...string) (string, error) {
+	require.NoError(t, readSources())
 	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, program, args...)

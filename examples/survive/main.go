@@ -44,6 +44,7 @@ func run(world *weft.Comm, victim int) error {
 			if comm, err = comm.Shrink(); err != nil {
 				return err
 			}
+			defer comm.Close()
 			if comm.Rank() == 0 {
 				fmt.Printf("lost rank %d; going on with %d ranks\n", lost.Rank, comm.Size())
 			}
