@@ -85,7 +85,12 @@ type Board struct {
 	scratch   [2][]byte
 }
 
-const nobody = -1
+const (
+	nobody = -1
+
+	// retry is how soon a sleeper looks again at what nobody may wake it for.
+	retry = 4 * time.Millisecond
+)
 
 type task struct {
 	*Collective // nil if there is only a notice to post
@@ -189,7 +194,7 @@ func (b *Board) hear(t *task) bool {
 	}
 	for t.heard = max(t.heard, first); t.heard < end; t.heard++ {
 		n := b.notice(t.heard, t.turn)
-		if n.stamp.Load() != t.turn+1 {
+		if atomic.LoadUint32(&n.stamp) != t.turn+1 {
 			b.awaited = t.heard
 			return false
 		}
@@ -207,7 +212,8 @@ func (b *Board) hear(t *task) bool {
 func (b *Board) end(t *task, err error) {
 	b.tasks.Pop()
 	b.done++
-	b.desks[b.rank].done.Store(b.done)
+	// With no fence, a rank that falls asleep on this just now is missed. It soon looks again.
+	kernel.StoreRelease32(&b.desks[b.rank].done, b.done)
 	b.wakeWatchers()
 	owner := t.owner
 	t.snapshot.Return()
@@ -278,8 +284,8 @@ func (b *Board) Arm() (within time.Duration, ready bool) {
 	awaited := b.awaited
 	ready = b.Poll() || b.awaited != awaited // before asleep is set, so that it does not disarm
 	b.asleep = true
-	if b.Busy() && b.tasks.At(0).err != nil {
-		within = time.Millisecond
+	if _, lagging := b.Lagging(); lagging || b.Busy() && b.tasks.At(0).err != nil {
+		within = retry
 	}
 	return within, ready
 }
@@ -327,6 +333,7 @@ func (b *Board) announce() bool {
 }
 
 func (b *Board) publish(t *task, n *notice) {
-	n.stamp.Store(t.turn + 1)
+	kernel.StoreRelease32(&n.stamp, t.turn+1)
+	kernel.Fence()
 	b.wakeWatchers()
 }

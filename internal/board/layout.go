@@ -31,7 +31,7 @@ type header struct {
 }
 
 type desk struct {
-	done    atomic.Uint32 // the rank no longer looks at collectives before this one
+	done    uint32 // the rank no longer looks at collectives before this one
 	_       [2*lineSize - 4]byte
 	working atomic.Uint32 // the stamp of the collective whose buffers it may be touching
 	_       [2*lineSize - 4]byte
@@ -40,7 +40,7 @@ type desk struct {
 
 // A notice announces one rank's part in one collective, in one cache line.
 type notice struct {
-	stamp     atomic.Uint32 // the collective's turn plus one, stored last
+	stamp     uint32 // the collective's turn plus one, stored last
 	signature uint32
 	done      uint32 // the desk's, at that time
 	staged    uint32 // where the data is in the rank's staging area
@@ -51,7 +51,7 @@ type notice struct {
 }
 
 // ready counts the bytes of a broadcast that are staged so far.
-func (n *notice) ready() *atomic.Uint32 { return (*atomic.Uint32)(unsafe.Pointer(&n.inline)) }
+func (n *notice) ready() *uint32 { return (*uint32)(unsafe.Pointer(&n.inline)) }
 
 // buffers are the rank's own, for a direct collective.
 type buffers struct{ src, dst reach.Location }

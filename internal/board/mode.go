@@ -33,7 +33,7 @@ func (b *Board) choose(c *sched.Call) mode {
 	ranks := len(b.members)
 	fits := b.contribution(c) <= stageLimit
 	switch c.Kind {
-	case sched.Gatherv, sched.Scatterv, sched.Allgatherv, sched.Alltoallv:
+	case 0, sched.Gatherv, sched.Scatterv, sched.Allgatherv, sched.Alltoallv: // zero is a program's own
 		return elsewhere
 	case sched.Allreduce:
 		if fits && (ranks-2)*c.Bytes > poolAbove {

@@ -1,5 +1,7 @@
 package board
 
+import "sync/atomic"
+
 // ring hands out this rank's slots and staging area, which come back as all ranks finish with them.
 type ring struct {
 	allDone uint32        // every rank is known to have finished the turns before this
@@ -18,7 +20,7 @@ func (b *Board) reserve(turn uint32, n int) (offset uint32, ok bool) {
 	}
 	b.ring.allDone, b.ring.laggard = b.done, b.rank
 	for rank := range b.desks {
-		if done := b.desks[rank].done.Load(); int32(done-b.ring.allDone) < 0 {
+		if done := atomic.LoadUint32(&b.desks[rank].done); int32(done-b.ring.allDone) < 0 {
 			b.ring.allDone, b.ring.laggard = done, rank
 		}
 	}

@@ -1,6 +1,11 @@
 package board
 
-import "github.com/weft-hpc/weft/internal/sched"
+import (
+	"sync/atomic"
+
+	"github.com/weft-hpc/weft/internal/kernel"
+	"github.com/weft-hpc/weft/internal/sched"
+)
 
 // A broadcast is published in about this many parts, of at least minPart bytes, so that the other
 // ranks copy out while the root copies in.
@@ -41,15 +46,16 @@ func (b *Board) postStaged(t *task, n *notice) {
 func (b *Board) postBroadcast(t *task, n *notice) {
 	area, part := b.given(t, b.rank), max(roundUp(t.Bytes/parts, lineSize), minPart)
 	ready := copy(area, t.Dst[:min(part, t.Bytes)])
-	n.ready().Store(uint32(ready))
+	kernel.StoreRelease32(n.ready(), uint32(ready))
 	b.publish(t, n)
 	if ready == t.Bytes {
 		return
 	}
 	for ready < t.Bytes {
 		ready += copy(area[ready:], t.Dst[ready:min(ready+part, t.Bytes)])
-		n.ready().Store(uint32(ready))
+		kernel.StoreRelease32(n.ready(), uint32(ready))
 	}
+	kernel.Fence()
 	b.wakeWatchers()
 }
 
@@ -77,7 +83,7 @@ func (b *Board) collect(t *task) bool {
 }
 
 func (b *Board) collectBroadcast(t *task) bool {
-	ready := int(b.notice(t.Root, t.turn).ready().Load())
+	ready := int(atomic.LoadUint32(b.notice(t.Root, t.turn).ready()))
 	if ready == t.copied {
 		b.awaited = t.Root
 		return false

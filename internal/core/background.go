@@ -235,7 +235,8 @@ func (e *Engine) tick() {
 	defer e.unlock()
 	called, polled := e.calls != e.callsSampled, e.polls != e.pollsSampled
 	e.sampleMissed()
-	e.sample(e.driving)
+	// An absence with nothing in flight is no reason for the helper to stand by.
+	e.sample(e.driving || !e.busy())
 	within := time.Duration(0)
 	switch {
 	case e.driving:

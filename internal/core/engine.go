@@ -9,7 +9,6 @@
 package core
 
 import (
-	"sync"
 	"sync/atomic"
 
 	"github.com/weft-hpc/weft/internal/boot"
@@ -25,7 +24,7 @@ import (
 
 // Engine is one process's share of a job.
 type Engine struct {
-	mu     sync.Mutex
+	mu     lock
 	wanted atomic.Int32 // goroutines blocked on mu
 
 	// These do not change after Start.

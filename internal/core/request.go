@@ -5,12 +5,13 @@ import (
 	"sync/atomic"
 
 	"github.com/weft-hpc/weft/internal/fault"
+	"github.com/weft-hpc/weft/internal/kernel"
 )
 
 // Op is an operation in flight. One that succeeds moves to its next generation and is reused, which
 // is how its Requests know. One that fails is kept for them as it is.
 type Op struct {
-	generation atomic.Uint64
+	generation uint64  // read atomically
 	engine     *Engine // nil if it was refused outright
 	err        error
 	held       bool // its caller reads the outcome before it is reused
@@ -44,7 +45,7 @@ func (e *Engine) NewOp() *Op {
 }
 
 // Request returns a handle on the operation, which has not ended.
-func (op *Op) Request() Request { return Request{op, op.generation.Load()} }
+func (op *Op) Request() Request { return Request{op, op.generation} }
 
 // End gives the operation its outcome. The caller holds the lock.
 func (op *Op) End(err error) {
@@ -52,7 +53,7 @@ func (op *Op) End(err error) {
 	e.pending--
 	e.completions++
 	if op.err = err; err == nil {
-		op.generation.Add(1)
+		kernel.StoreRelease64(&op.generation, op.generation+1)
 	}
 	if op.done != nil {
 		close(op.done)
@@ -79,7 +80,9 @@ func (op *Op) release() {
 }
 
 // succeeded needs no lock.
-func (r Request) succeeded() bool { return r.op == nil || r.op.generation.Load() != r.generation }
+func (r Request) succeeded() bool {
+	return r.op == nil || atomic.LoadUint64(&r.op.generation) != r.generation
+}
 
 // ended and outcome need the lock.
 func (r Request) ended() bool { return r.succeeded() || r.op.err != nil }

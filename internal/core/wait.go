@@ -15,6 +15,7 @@ import (
 // waiting is the state of the goroutines that wait in Weft.
 type waiting struct {
 	driving  bool // one of them polls for all
+	driven   *Op  // the first that it waits for
 	sleeping bool // it is asleep in the kernel, and nobody has rung for it
 	woke     bool // a goroutine has been made runnable, and may need this one's processor
 	parked   []*sleeper
@@ -43,6 +44,10 @@ const (
 
 	// shareAfter is when a spinning driver first offers its processor to other goroutines.
 	shareAfter = 30 * time.Microsecond
+
+	// yieldAfter is when it offers its core to other threads too. One that takes it may keep it for
+	// milliseconds, so this is for waits that are long anyway.
+	yieldAfter = 200 * time.Microsecond
 
 	// lingerPolls are tried by a goroutine that would otherwise be woken by another.
 	lingerPolls = 256
@@ -95,7 +100,7 @@ func (e *Engine) await(cancel <-chan struct{}, requests []Request) int {
 
 // drive polls until one of the requests has ended or cancel is closed, sleeping when there is long nothing to do.
 func (e *Engine) drive(cancel <-chan struct{}, requests []Request) {
-	e.driving = true
+	e.driving, e.driven = true, requests[0].op
 	e.Shm.SetDriving(true)
 	var s stall
 	for seen := e.completions; ; {
@@ -112,6 +117,7 @@ func (e *Engine) drive(cancel <-chan struct{}, requests []Request) {
 			s.polls, s.since = 0, 0
 		case s.polls < e.pollsPerLook():
 			s.polls++
+			kernel.Pause()
 			continue
 		default:
 			e.stalled(cancel, &s)
@@ -132,7 +138,7 @@ func (e *Engine) pollsPerLook() int {
 	case e.Network.Transport != nil:
 		return 8
 	}
-	return 256
+	return 48
 }
 
 // stall is a driver's spell with nothing to do.
@@ -165,7 +171,9 @@ func (e *Engine) stalled(cancel <-chan struct{}, s *stall) {
 	case waited >= s.nextShare && !e.crowded:
 		s.nextShare = 2 * waited
 		e.mu.Unlock()
-		e.giveWay()
+		if runtime.Gosched(); waited >= yieldAfter {
+			yield()
+		}
 		e.Enter()
 	case e.crowded:
 		yield()
@@ -187,6 +195,7 @@ func (e *Engine) idled() bool {
 		return false
 	}
 	e.idleTests = 0
+	e.inquire(clock())
 	e.Shm.Nudge()
 	return true
 }

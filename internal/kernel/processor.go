@@ -1,5 +1,7 @@
 package kernel
 
+import "sync/atomic"
+
 // Pause tells the processor that the caller is in a spin-wait loop.
 func Pause()
 
@@ -12,8 +14,8 @@ func PrefetchWrite(p *byte)
 // ordered against neighbouring instructions.
 func Ticks() int64
 
-// StoreRelease32 stores v after all the caller's earlier loads and stores. Unlike a store of package
-// atomic, it does not wait for them, and later loads may overtake it. The race detector does not see it.
-//
-//go:noescape
-func StoreRelease32(p *uint32, v uint32)
+// Fence makes the caller's earlier stores visible before its later loads.
+func Fence() {
+	var word atomic.Uint32
+	word.Add(1)
+}

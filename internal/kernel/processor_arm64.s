@@ -17,10 +17,3 @@ TEXT ·Ticks(SB), NOSPLIT, $0-8
 	MRS  CNTVCT_EL0, R0
 	MOVD R0, ret+0(FP)
 	RET
-
-// func StoreRelease32(p *uint32, v uint32)
-TEXT ·StoreRelease32(SB), NOSPLIT, $0-12
-	MOVD  p+0(FP), R0
-	MOVWU v+8(FP), R1
-	STLRW R1, (R0)
-	RET

@@ -48,6 +48,18 @@ func PreferHugePages(b []byte) {
 	runtime.KeepAlive(b)
 }
 
+// populateLimit is the most untouched memory that SettleOnHugePages makes resident.
+const populateLimit = 64 << 20
+
+// SettleOnHugePages is PreferHugePages for a buffer that may not have been written yet.
+func SettleOnHugePages(b []byte) {
+	if len(b) >= hugeWorthwhile && len(b) <= populateLimit {
+		first := Address(b) &^ (smallPage - 1)
+		_, _, _ = unix.Syscall(unix.SYS_MADVISE, first, Address(b)+uintptr(len(b))-first, unix.MADV_POPULATE_WRITE)
+	}
+	PreferHugePages(b)
+}
+
 func mostlyWritten(entries []uint64) bool {
 	written := 0
 	for _, entry := range entries {

@@ -33,6 +33,7 @@ func (w *Window) fetch(r record, old, operand []byte, rank, offset int) error {
 		return t.fetchSlowly(r, old, operand)
 	}
 	t.near.apply(&r, operand, old)
+	t.noteStore()
 	if r.op == kernel.NoOp || r.code == compareAndSwap {
 		w.polled()
 	}

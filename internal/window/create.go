@@ -100,6 +100,10 @@ func (w *Window) expose(spec Spec, mode progress.Mode) (err error) {
 		d.memory = reach.Location{Address: uint64(offset), Chunk: chunk}
 	} else {
 		d.memory.Address = uint64(mem.Address(spec.Memory))
+		if e.Group.CMA && len(e.Group.Members) > 1 {
+			// Later would be too late: pages cannot move while neighbours keep pinning them.
+			mem.SettleOnHugePages(spec.Memory)
+		}
 	}
 	d.segment = e.Group.Heap.Reserve(d.segmentBytes())
 	if err := e.Group.Heap.Commit(d.segment, d.segmentBytes()); err != nil {
@@ -161,7 +165,7 @@ func (w *Window) register(d *descriptor, atomics bool) {
 func (w *Window) introduceToGhost(d *descriptor, mode progress.Mode) error {
 	e := w.engine
 	ghost := e.Roles.GhostOf(e.Job.Rank)
-	if ghost < 0 || !d.reachable(e) {
+	if ghost < 0 || e.Failure(ghost) != nil || !d.reachable(e) {
 		return nil
 	}
 	r, number := w.service.newReply(&reply{process: ghost})

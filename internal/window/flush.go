@@ -7,12 +7,12 @@ import (
 
 	"github.com/weft-hpc/weft/internal/core"
 	"github.com/weft-hpc/weft/internal/fault"
+	"github.com/weft-hpc/weft/internal/kernel"
 )
 
 // fence makes this goroutine's stores to mapped memory visible before its later loads.
 func fence() {
-	var word atomic.Uint32
-	word.Add(1)
+	kernel.Fence()
 	handOff()
 }
 
@@ -23,7 +23,11 @@ func (w *Window) Flush(rank int) error {
 	case t == nil:
 		return w.flushFailed(rank, err)
 	case t.direct:
-		fence()
+		// After reads alone there is nothing to wait for. The swap is the fence.
+		if !kernel.StoresInOrder || atomic.LoadUint32(&t.stored) != 0 {
+			atomic.SwapUint32(&t.stored, 0)
+			handOff()
+		}
 		return nil
 	}
 	return cmp.Or(t.release(anyCode), t.complete())

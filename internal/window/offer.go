@@ -2,7 +2,6 @@ package window
 
 import (
 	"github.com/weft-hpc/weft/internal/core"
-	"github.com/weft-hpc/weft/internal/transport"
 )
 
 // A system call on a neighbour's heap costs several times a message's round trip. So a short batch
@@ -13,7 +12,6 @@ import (
 // offering is what an origin remembers of a neighbour's heap.
 type offering struct {
 	skip, backoff int // batches not to offer, since the last was not taken
-	longTransfers int
 }
 
 const (
@@ -22,9 +20,6 @@ const (
 
 	// patience is how long an offer stands, in microseconds: about what the system calls would take.
 	patience = 3
-
-	// hotAfter long transfers, a window's owner is asked to put it on huge pages.
-	hotAfter = 4
 )
 
 // offer reports whether it has offered p to its target.
@@ -74,11 +69,5 @@ func (s *Service) settleOffer(p *parcel, taken bool) {
 	}
 	if s.offered, s.patience, p.target.backoff = nil, 0, 0; !taken {
 		s.claim(s.engine.Group.Index, s.ticket)
-	}
-}
-
-func (t *target) noteLongTransfer() {
-	if t.longTransfers++; t.longTransfers == hotAfter {
-		t.window.engine.Post(t.process, transport.Header{Kind: kindHot, Context: t.window.comm.Context()}, nil, nil)
 	}
 }

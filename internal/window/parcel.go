@@ -173,7 +173,6 @@ func (p *parcel) executeHere() {
 	t, s := p.target, p.target.window.service
 	var err error
 	if len(p.batch) == 0 {
-		t.noteLongTransfer()
 		s.steps = append(s.steps[:0], p.single)
 		err = s.run(t.near, s.steps, s.engine.Job.Rank)
 	} else {

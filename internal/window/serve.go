@@ -19,7 +19,6 @@ const (
 	kindReply   // B is the number of a reply, and the payload an error
 	kindExpose  // to a ghost: the payload is a descriptor, and B the number of the reply
 	kindConceal // to a ghost
-	kindHot     // the window is being reached by long copies
 	kindClosed  // the sender's subtree has closed
 	kindFree    // every rank has
 )
@@ -83,8 +82,6 @@ func (s *Service) Receive(process int, h *transport.Header, payload []byte) {
 func (s *Service) noticeArrived(h *transport.Header) {
 	switch w := s.windows[h.Context]; {
 	case w == nil:
-	case h.Kind == kindHot:
-		mem.PreferHugePages(w.own.data)
 	case h.Kind == kindClosed:
 		w.noteClosed()
 	case h.Kind == kindFree && w.closed.Load():

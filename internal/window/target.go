@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 
 	"github.com/weft-hpc/weft/internal/core"
+	"github.com/weft-hpc/weft/internal/kernel"
 	"github.com/weft-hpc/weft/internal/pool"
 	"github.com/weft-hpc/weft/internal/transport"
 )
@@ -14,6 +15,7 @@ type target struct {
 	usable atomic.Bool // open, and with no error
 	direct bool        // operations are applied in the call
 	near   *exposure   // nil on another host
+	stored uint32      // set after each direct store, until a Flush
 	count  int
 	bytes  int
 
@@ -75,10 +77,13 @@ func (w *Window) newTarget(rank int) (t *target, err error) {
 			t.err = e.Failure(t.ghost)
 		}
 	}
+	t.err = w.comm.FirstCause(t.err)
 	t.direct = t.mapped() && !w.check
 	t.usable.Store(t.err == nil)
 	return t, nil
 }
+
+func (t *target) noteStore() { kernel.StoreRelease32(&t.stored, 1) }
 
 func (t *target) mapped() bool { return t.near != nil && t.near.mapped }
 
@@ -105,7 +110,7 @@ func (t *target) list() {
 // fail refuses further operations, and drops those that have not left.
 func (t *target) fail(err error) {
 	if t.err == nil {
-		t.err = err
+		t.err = t.window.comm.FirstCause(err)
 		t.usable.Store(false)
 	}
 	t.held = nil

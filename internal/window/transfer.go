@@ -33,6 +33,7 @@ func (w *Window) Put(src []byte, rank, offset int) error {
 		return err
 	} else if t.direct {
 		mem.Copy(t.near.data[at:], src)
+		t.noteStore()
 		return nil
 	}
 	return t.begin(contiguous(put, 0, src, nil, at))
@@ -91,6 +92,7 @@ func (w *Window) Accumulate(src []byte, rank, offset int, op kernel.Op) error {
 			t.near.acquire()
 			combine(data, data, src)
 			t.near.release()
+			t.noteStore()
 			return nil
 		}
 	}
@@ -214,6 +216,7 @@ func (t *target) issue(x transfer) error {
 		return t.issueOnCard(&x)
 	case t.mapped():
 		t.applyAll(&x)
+		t.noteStore()
 		return nil
 	}
 	e := w.engine

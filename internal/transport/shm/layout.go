@@ -59,7 +59,7 @@ type lane struct {
 	_                  [len(line{}) - 20]byte
 
 	// The receiver's side.
-	consumed atomic.Uint64 // cells in the low half, ring bytes in the high
+	consumed uint64        // cells in the low half, ring bytes in the high
 	blocked  atomic.Uint64 // a bit for each sender that found no room
 	_        [len(line{}) - 16]byte
 
@@ -69,7 +69,7 @@ type lane struct {
 
 // A cell carries one fragment of a message.
 type cell struct {
-	stamp  atomic.Uint32 // the cell's position plus one, stored last
+	stamp  uint32 // the cell's position plus one, stored last
 	sender uint16
 	form   uint16
 	header transport.Header
@@ -94,8 +94,9 @@ func (c *cell) extent() *extent { return (*extent)(unsafe.Pointer(&c.inline)) }
 
 func (c *cell) firstByte() *byte { return (*byte)(unsafe.Pointer(c)) }
 
-// stampWord is for stores that need no fence.
-func (c *cell) stampWord() *uint32 { return (*uint32)(unsafe.Pointer(&c.stamp)) }
+func (c *cell) holds(position uint32) bool { return atomic.LoadUint32(&c.stamp) == position+1 }
+
+func (l *lane) progress() uint64 { return atomic.LoadUint64(&l.consumed) }
 
 func (l *lane) bytes(x extent) []byte { return l.ring[x.start%ringSize:][:x.length] }
 

@@ -13,7 +13,7 @@ import (
 // nanoseconds, and a wake-up costs its peer microseconds. Instead, a peer that has waited for it
 // too long nudges its helper.
 
-// laneRetry is how soon a sleeper tries again for a lane that another sender holds.
+// laneRetry is how soon a sleeper tries again for a lane that refused it, in case nobody tells it.
 const laneRetry = time.Millisecond
 
 // ArmHelper is like Arm, but has the next sender ring the Alarm.
@@ -32,9 +32,7 @@ func (t *Transport) arm(who uint32) (within time.Duration, ready bool) {
 		return !n.listed
 	})
 	for _, n := range t.refusals {
-		if n.refusal == laneHeld {
-			within = laneRetry
-		} else if n.lane.consumed.Load() != n.refusedAt {
+		if within = laneRetry; n.refusal == laneFull && n.lane.progress() != n.refusedAt {
 			return 0, true
 		}
 	}
@@ -98,19 +96,14 @@ func (t *Transport) suspect(n *neighbour) {
 // reports whether some that are polling have yet to act, so that it is worth calling again.
 func (t *Transport) Nudge() bool {
 	t.suspects = slices.DeleteFunc(t.suspects, func(n *neighbour) bool {
-		behind := int32(n.expected-uint32(n.lane.consumed.Load())) > 0
-		if !n.dropped && (behind || n.withheld) && !n.nudge() {
-			n.withheld = false
-			return !behind && n.clear()
+		behind := int32(n.expected-uint32(n.lane.progress())) > 0
+		if !n.dropped && (behind || n.withheld) && n.nudge() {
+			behind = false
 		}
-		return n.clear()
+		n.suspect, n.withheld = behind && !n.dropped, false
+		return !n.suspect
 	})
 	return len(t.suspects) > 0
-}
-
-func (n *neighbour) clear() bool {
-	n.suspect, n.withheld = false, false
-	return true
 }
 
 // Summon wakes a member's helper unless the member is polling.

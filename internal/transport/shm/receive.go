@@ -1,5 +1,7 @@
 package shm
 
+import "github.com/weft-hpc/weft/internal/kernel"
+
 // receiver is this process's position in one lane of its inbox.
 type receiver struct {
 	lane           *lane
@@ -8,7 +10,7 @@ type receiver struct {
 
 func (r *receiver) next() (*cell, bool) {
 	c := &r.lane.cells[r.head%cellCount]
-	return c, c.stamp.Load() == r.head+1
+	return c, c.holds(r.head)
 }
 
 // pollCells bounds one lane's share of a Poll, so that a flood cannot starve the rest.
@@ -63,7 +65,10 @@ func (t *Transport) drain(index int) {
 	}
 }
 
-func (r *receiver) publish() { r.lane.consumed.Store(uint64(r.head) | uint64(r.ringHead)<<32) }
+// publish has no fence, so a sender that blocks at this moment may go unnoticed: see laneRetry.
+func (r *receiver) publish() {
+	kernel.StoreRelease64(&r.lane.consumed, uint64(r.head)|uint64(r.ringHead)<<32)
+}
 
 // unblock tells a lane's waiting senders that it has room.
 func (t *Transport) unblock(lane int, blocked uint64) {

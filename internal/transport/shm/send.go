@@ -49,9 +49,9 @@ func (t *Transport) Send(peer int, h *transport.Header, payload []byte, progress
 	if !done {
 		t.refuse(n, laneFull)
 	}
-	if t.sharing {
-		n.lane.owner.Store(0)
-	}
+	// This frees a shared lane, and on any is the fence between the cells and the look at listening.
+	// A fence on the cell itself would let the receiver take its line back half written.
+	n.lane.owner.Store(0)
 	n.wake()
 	return progress, done
 }
@@ -63,7 +63,7 @@ func (t *Transport) sendInline(l *lane, h *transport.Header, payload []byte) boo
 	c := &l.cells[l.tail%cellCount]
 	c.sender, c.form, c.header = uint16(t.group.Index), formInline, *h
 	copy(c.inline[:], payload)
-	c.stamp.Store(l.tail + 1)
+	kernel.StoreRelease32(&c.stamp, l.tail+1)
 	l.tail++
 	kernel.PrefetchWrite(l.cells[(l.tail+2)%cellCount].firstByte())
 	return true
@@ -85,13 +85,8 @@ func (t *Transport) sendFragments(l *lane, h *transport.Header, payload []byte, 
 		if sent == 0 {
 			c.form = formFirst
 		}
-		// Only the last store needs the fence that orders it before the look at listening: if the
-		// lane fills first, refuse has one.
-		if sent += int(x.length); sent < len(payload) {
-			kernel.StoreRelease32(c.stampWord(), l.tail+1)
-		} else {
-			c.stamp.Store(l.tail + 1)
-		}
+		kernel.StoreRelease32(&c.stamp, l.tail+1)
+		sent += int(x.length)
 		l.ringTail = x.end()
 		l.tail++
 	}
@@ -112,7 +107,7 @@ func (l *lane) room(ringEnd uint32) bool {
 	if l.tail-l.seenHead < cellCount && ringEnd-l.seenRing <= ringSize {
 		return true
 	}
-	consumed := l.consumed.Load()
+	consumed := l.progress()
 	l.seenHead, l.seenRing = uint32(consumed), uint32(consumed>>32)
 	return l.tail-l.seenHead < cellCount && ringEnd-l.seenRing <= ringSize
 }
@@ -143,11 +138,12 @@ func (t *Transport) acquire(l *lane) bool {
 		kernel.Pause()
 	}
 	holder := l.owner.Load()
-	if holder == 0 || !t.neighbours[holder-1].dropped || !l.owner.CompareAndSwap(holder, self) {
+	// A member that has given up is dropped while it still sends.
+	if holder == 0 || !t.neighbours[holder-1].dropped || !t.neighbours[holder-1].Exited(0) || !l.owner.CompareAndSwap(holder, self) {
 		return false
 	}
 	// The holder is dead. It may have published a cell and not yet counted it.
-	if c := &l.cells[l.tail%cellCount]; c.stamp.Load() == l.tail+1 {
+	if c := &l.cells[l.tail%cellCount]; c.holds(l.tail) {
 		if c.form != formInline {
 			l.ringTail = c.extent().end()
 		}
