@@ -136,10 +136,13 @@ func TestMissingMicromambaIsExplained(t *testing.T) {
 	assert.ErrorContains(t, err, "install micromamba")
 }
 
-func TestReportedTimeIgnoresOtherOutput(t *testing.T) {
-	ns, found := reportedTime("warning: put/8 is slow\nput/80 1.0\nput/8 41.5\n", row{"put", 8, 2})
-	assert.True(t, found)
-	assert.InDelta(t, 41.5, ns, 0)
-	_, found = reportedTime("put/8 failed\n", row{"put", 8, 2})
-	assert.False(t, found)
+func TestTheResultIsFoundAmongOtherOutput(t *testing.T) {
+	results := 0
+	output := &jobOutput{row: row{"put", 8, 2}, onResult: func() { results++ }}
+	for _, piece := range []string{"warning: put/8 is slow\nput/80 1.0\n7\nput/8 failed\nput/8 4", "1.5\nbye", "\n"} {
+		_, err := io.WriteString(output, piece)
+		require.NoError(t, err)
+	}
+	assert.Equal(t, 1, results)
+	assert.InDelta(t, 41.5, output.ns, 0)
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -86,10 +87,14 @@ func (w workspace) runRow(ctx context.Context, l library, s set, r row) (float64
 	defer cancel()
 	cmd := interruptible(ctx, args[0], args[1:]...)
 	cmd.Env = append(os.Environ(), env...)
-	output, err := cmd.CombinedOutput()
-	ns, found := reportedTime(string(output), r)
-	if found && (err == nil || l != weft) {
-		return ns, nil // a peer's time counts even if it then fails to shut down
+	output := &jobOutput{row: r, onResult: func() {
+		if l != weft {
+			time.AfterFunc(time.Second, cancel) // MPICH on soft-RoCE can spin for ever in MPI_Finalize
+		}
+	}}
+	cmd.Stdout, cmd.Stderr = output, output
+	if err = cmd.Run(); output.ns > 0 && (err == nil || l != weft) {
+		return output.ns, nil
 	}
 	if ctx.Err() != nil {
 		return 0, context.Cause(ctx)
@@ -97,18 +102,30 @@ func (w workspace) runRow(ctx context.Context, l library, s set, r row) (float64
 	if err == nil {
 		err = errors.New("printed no result")
 	}
-	return 0, fmt.Errorf("%w\n%.600s", err, strings.TrimSpace(string(output)))
+	return 0, fmt.Errorf("%w\n%.600s", err, bytes.TrimSpace(output.text))
 }
 
-// reportedTime finds the line "ROW NANOSECONDS" among whatever else a job printed.
-func reportedTime(output string, r row) (ns float64, found bool) {
-	for line := range strings.Lines(output) {
-		if text, ok := strings.CutPrefix(line, r.String()+" "); ok {
-			ns, err := strconv.ParseFloat(strings.TrimSpace(text), 64)
-			return ns, err == nil && ns > 0
+// A jobOutput keeps what a job prints, and finds the line "ROW NANOSECONDS" in it.
+type jobOutput struct {
+	row      row
+	onResult func()
+	text     []byte
+	scanned  int
+	ns       float64 // zero until found
+}
+
+func (o *jobOutput) Write(p []byte) (int, error) {
+	o.text = append(o.text, p...)
+	whole := bytes.LastIndexByte(o.text, '\n') + 1
+	for line := range strings.Lines(string(o.text[o.scanned:whole])) {
+		text, ours := strings.CutPrefix(line, o.row.String()+" ")
+		if ns, err := strconv.ParseFloat(strings.TrimSpace(text), 64); ours && err == nil {
+			o.ns = ns
+			o.onResult()
 		}
 	}
-	return 0, false
+	o.scanned = whole
+	return len(p), nil
 }
 
 // interruptible returns a command that is asked to stop when ctx ends, so that a launcher can end
