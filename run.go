@@ -60,7 +60,7 @@ func Init(opts ...Option) (*Comm, error) {
 var launched atomic.Bool
 
 // extensions are the parts of the engine that live in packages above it.
-var extensions = []core.Extension{window.Install, offloaded.Install, mcast.Install}
+var extensions = []core.Extension{core.Trace, window.Install, offloaded.Install, mcast.Install}
 
 func start(opts []Option) (*Comm, error) {
 	settings, err := config.FromEnv()

@@ -24,6 +24,15 @@ type Traffic struct {
 	// Messages are the program's own, and those that collectives send. Collectives within a host
 	// mostly send none.
 	Messages, Bytes uint64
+
+	// CollectiveBytes are those of Bytes that collectives sent, plus this rank's input to the ones
+	// that ran in shared memory. What an offload executor or a multicast carries is not counted.
+	CollectiveBytes uint64
+
+	// One-sided operations, and the bytes of the windows that they covered. Those on memory that this
+	// rank maps are not counted, since a counter would cost more than they do: its own part of any
+	// window, and its neighbours' parts that come from rma.Allocate or [Alloc].
+	WindowOperations, WindowBytes uint64
 }
 
 // Stats returns this rank's counters.

@@ -22,6 +22,7 @@ var commands = []command{
 	{"run", "start a program on several ranks of this machine", runCommand},
 	{"doctor", "say what this host offers, and what to fix", doctorCommand},
 	{"bench", "measure latency, bandwidth and overlap", benchCommand},
+	{"trace", "merge the files of WEFT_TRACE into a timeline", traceCommand},
 	{"version", "print the version and how it was built", versionCommand},
 }
 

@@ -279,6 +279,9 @@ func (e *Engine) record(inside bool, calls uint64) {
 		e.counters.Computing = e.profile.Computing()
 		e.counters.Switches++
 		e.counters.LastSwitch = time.Now()
+		if e.trace != nil {
+			e.tracePhase()
+		}
 		e.Shm.SetComputing(e.counters.Computing)
 		e.reconsider()
 	}

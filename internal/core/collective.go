@@ -96,6 +96,9 @@ func (c *Comm) start(call *Call) Request {
 	}
 	x.Signature, x.Dst, x.Src, x.Reducer = call.signature(), call.Dst, call.Src, call.Reducer
 	x.comm, x.op, x.turn = c, e.NewOp(), c.turn
+	if e.trace != nil {
+		x.trace()
+	}
 	r := x.op.Request()
 	c.running.Push(x)
 	c.turn++
@@ -109,6 +112,7 @@ func (c *Comm) start(call *Call) Request {
 		x.onBoard = true
 		taken := c.board.Start(&x.Collective, x)
 		if c.watchBoard(); taken {
+			e.traffic.countBoard(call, c.rank)
 			if doom != nil && !r.ended() {
 				x.abortFromAfar(doom)
 			}

@@ -40,6 +40,7 @@ type Engine struct {
 	tuning   sched.Tuning
 	quota    int // bytes of unreceived messages that each peer may have here
 	crowded  bool
+	trace    *tracer // nil unless WEFT_TRACE is set
 
 	peers   []*peer // by process, made on first use
 	backlog []*peer // those whose outbox is not empty
@@ -104,6 +105,9 @@ func (e *Engine) Leave() {
 // poll does the work that is ready, and reports whether there was any.
 func (e *Engine) poll() bool {
 	e.polls++
+	if e.trace != nil {
+		e.trace.pollBegan = e.trace.Now()
+	}
 	worked := e.Shm.Poll()
 	if e.Network.Transport != nil && e.pollNetwork() {
 		worked = true
@@ -122,6 +126,9 @@ func (e *Engine) poll() bool {
 	}
 	if e.unflushed {
 		e.Flush()
+	}
+	if e.trace != nil && worked {
+		e.tracePoll()
 	}
 	return worked
 }

@@ -76,6 +76,9 @@ func (c *Comm) startSend(buf []byte, to, tag int) (*Op, error) {
 			return nil, err
 		}
 	}
+	if c.engine.trace != nil {
+		return c.tracedSend(buf, p, tag), nil
+	}
 	return c.send(buf, p, tag, nil), nil
 }
 

@@ -15,6 +15,7 @@ type Op struct {
 	engine     *Engine // nil if it was refused outright
 	err        error
 	held       bool // its caller reads the outcome before it is reused
+	offloaded  bool // see Collective.Offload
 
 	sleepers []*sleeper
 	done     chan struct{}
@@ -50,6 +51,9 @@ func (op *Op) Request() Request { return Request{op, op.generation} }
 // End gives the operation its outcome. The caller holds the lock.
 func (op *Op) End(err error) {
 	e := op.engine
+	if e.trace != nil {
+		op.traceEnd(err)
+	}
 	e.pending--
 	e.completions++
 	if op.err = err; err == nil {
@@ -72,7 +76,7 @@ func (op *Op) End(err error) {
 
 // release lets go of the buffer of an operation that has ended, and recycles it if it succeeded.
 func (op *Op) release() {
-	op.held = false
+	op.held, op.offloaded = false, false
 	op.transfer.reset()
 	if op.err == nil {
 		op.engine.ops.Put(op)

@@ -82,8 +82,13 @@ func canceled(cancel <-chan struct{}) bool {
 // await returns the index of a request that has ended, or -1 once cancel is closed.
 func (e *Engine) await(cancel <-chan struct{}, requests []Request) int {
 	i := firstEnded(requests)
+	if e.trace != nil && i < 0 {
+		defer e.traceWait()()
+	}
 	for i < 0 {
-		if e.driving {
+		if len(requests) == 1 && requests[0].op.offloaded {
+			e.awaitOffloaded(cancel, requests[0].op)
+		} else if e.driving {
 			e.park(cancel, requests)
 		} else {
 			e.drive(cancel, requests)

@@ -55,6 +55,9 @@ func (w *Window) polled() {
 }
 
 func (t *target) fetchSlowly(r record, old, operand []byte) error {
+	if t.mapped() {
+		defer t.window.polled() // WEFT_CHECK and WEFT_TRACE bring polling loops this way
+	}
 	buffer := pool.Borrow(len(old) + len(operand))
 	defer buffer.Return()
 	x := contiguous(r.code, r.op, buffer.Bytes[len(old):], buffer.Bytes[:len(old)], int(r.offset))
@@ -86,6 +89,7 @@ func (t *target) issueOnCard(x *transfer) error {
 	e := t.window.engine
 	e.Enter()
 	defer e.Leave()
+	e.CountWindow(t.process, x.count*x.block)
 	wait := t.window.service.cardWaits.Get()
 	defer t.window.service.cardWaits.Put(wait)
 	wait.target = t

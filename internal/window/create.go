@@ -67,7 +67,7 @@ func New(parent *core.Comm, spec Spec) (*Window, error) {
 		return nil, err
 	}
 	w := &Window{
-		service: e.Service().(*Service), engine: e, comm: comm, check: e.Settings.Check,
+		service: e.Service().(*Service), engine: e, comm: comm, check: e.Settings.Check, trace: e.Recorder(),
 		element: element{int64(spec.Element), spec.Type},
 		ranks:   make([]descriptor, comm.Size()), targets: make([]atomic.Pointer[target], comm.Size()),
 	}

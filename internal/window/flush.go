@@ -30,6 +30,9 @@ func (w *Window) Flush(rank int) error {
 		}
 		return nil
 	}
+	if w.trace != nil {
+		defer t.traceCall("Flush")()
+	}
 	return cmp.Or(t.release(anyCode), t.complete())
 }
 
@@ -80,6 +83,9 @@ func (t *target) borrows() bool {
 func (w *Window) FlushAll() error {
 	if w.closed.Load() {
 		return fault.ErrClosed
+	}
+	if w.trace != nil {
+		defer w.traceCall("FlushAll")()
 	}
 	return w.flushAll()
 }

@@ -41,6 +41,9 @@ func (w *Window) Lock(rank int, shared bool) error {
 	if t == nil {
 		return err
 	}
+	if w.trace != nil {
+		defer t.traceCall("Lock")()
+	}
 	if err := t.acquire(shared); err != nil {
 		return err
 	}
@@ -98,6 +101,9 @@ func (w *Window) Unlock(rank int, shared bool) error {
 	t, err := w.target(rank)
 	if t == nil {
 		return w.flushFailed(rank, err)
+	}
+	if w.trace != nil {
+		defer t.traceCall("Unlock")()
 	}
 	if !t.drop(shared) {
 		return fault.Invalid("rank %d's lock is not held in that mode", rank)

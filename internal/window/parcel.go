@@ -100,6 +100,9 @@ func (t *target) launch() {
 		if t.route != t.nextRoute {
 			t.route = t.nextRoute
 			t.window.switches++
+			if t.window.trace != nil {
+				t.traceSwitch()
+			}
 		}
 		switch p := t.unsent.Pop(); {
 		case t.err != nil:

@@ -113,6 +113,9 @@ func (s *Service) parcelArrived(process int, h *transport.Header, payload []byte
 			return
 		}
 	}
+	if e.Recorder() != nil {
+		defer s.traceService(process, len(payload)+int(h.A>>32))()
+	}
 	ack := transport.Header{Kind: kindAck, Context: h.Context, A: uint64(uint32(h.A))}
 	x := s.exposures[idOf(h)]
 	results, lend, err := s.execute(x, process, h, payload)

@@ -23,6 +23,9 @@ func (w *Window) PutSignal(src []byte, rank, offset, number int) error {
 	if t == nil || err != nil {
 		return err
 	}
+	if w.trace != nil {
+		defer t.traceTransfer("PutSignal", len(src))()
+	}
 	if t.mapped() {
 		mem.Copy(t.near.data[at:], src)
 		t.near.raise(number)
@@ -32,6 +35,7 @@ func (w *Window) PutSignal(src []byte, rank, offset, number int) error {
 	e := w.engine
 	e.Enter()
 	defer e.Leave()
+	e.CountWindow(t.process, len(src))
 	x := contiguous(put, 0, src, nil, at)
 	inPlace := t.attach && len(src) >= singleFrom
 	for r, from := range x.pieces(1, batchLimit) {
@@ -68,5 +72,9 @@ func (w *Window) Signal(signal int, count uint64) core.Request {
 		handOff()
 		return core.Request{}
 	}
-	return w.await(w.own, reached)
+	r := w.await(w.own, reached)
+	if w.trace != nil {
+		w.traceSignal(r, signal)
+	}
+	return r
 }

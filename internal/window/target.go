@@ -78,7 +78,7 @@ func (w *Window) newTarget(rank int) (t *target, err error) {
 		}
 	}
 	t.err = w.comm.FirstCause(t.err)
-	t.direct = t.mapped() && !w.check
+	t.direct = t.mapped() && !w.check && w.trace == nil
 	t.usable.Store(t.err == nil)
 	return t, nil
 }

@@ -209,6 +209,9 @@ func (t *target) begin(x transfer) error {
 // issue starts a transfer. The caller does not hold the engine's lock.
 func (t *target) issue(x transfer) error {
 	w := t.window
+	if w.trace != nil {
+		defer t.traceTransfer(callNames[x.code], x.count*x.block)()
+	}
 	switch {
 	case x.block == 0 || x.code == accumulate && x.op == kernel.NoOp:
 		return nil
@@ -222,6 +225,7 @@ func (t *target) issue(x transfer) error {
 	e := w.engine
 	e.Enter()
 	defer e.Leave()
+	e.CountWindow(t.process, x.count*x.block)
 	if x.count == 1 && !x.code.atomic() && t.err == nil && t.byCard() {
 		t.addByCard(x.code, x.buffer()[:x.block], x.at)
 		return t.throttle()

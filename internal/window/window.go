@@ -14,6 +14,7 @@ import (
 	"github.com/weft-hpc/weft/internal/fault"
 	"github.com/weft-hpc/weft/internal/kernel"
 	"github.com/weft-hpc/weft/internal/sched"
+	"github.com/weft-hpc/weft/internal/trace"
 	"github.com/weft-hpc/weft/internal/transport"
 	"github.com/weft-hpc/weft/progress"
 )
@@ -32,6 +33,7 @@ type Window struct {
 	check       bool // transfers wait for their flush
 	served      bool // some rank reaches this one by messages
 	cardAtomics bool
+	trace       *trace.Recorder // nil unless WEFT_TRACE is set
 	idlePolls   atomic.Uint32
 
 	// The engine's lock guards the rest.
@@ -128,6 +130,9 @@ func (w *Window) checkOp(op kernel.Op) error {
 
 // Fence completes every rank's operations and is a barrier.
 func (w *Window) Fence() error {
+	if w.trace != nil {
+		defer w.traceCall("Fence")()
+	}
 	err := w.FlushAll()
 	if barrier := w.comm.Start(&core.Call{Kind: sched.Barrier, Element: 1}).Wait(); err == nil {
 		err = barrier
