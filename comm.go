@@ -31,7 +31,8 @@ func (c *Comm) Dup() (*Comm, error) { return derived(c.core().Dup(core.ForDup)) 
 // not started. Closing again, or closing nil, does nothing.
 //
 // Closing the world closes every window and communicator, fails the other ranks' calls that need
-// this one to act, and then serves them until all have left.
+// this one to act, and then serves them until all have left. During a panic it does not wait: the
+// rank fails, as it would under [Run].
 func (c *Comm) Close() error {
 	if c == nil {
 		return nil

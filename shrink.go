@@ -7,6 +7,9 @@ package weft
 // A rank that dies during the call may still be a member. The new communicator then fails like any
 // other, and can be shrunk in turn. c stays as it was, and is still to be closed.
 //
-// Shrink waits for every survivor, so none may be blocked in a transfer with one that is in Shrink.
+// Shrink waits for every survivor. After a death, one that is blocked in a transfer on c with a rank
+// that is in Shrink gets the death's error, so that it can follow. Close any other communicators and
+// windows on which survivors may be waiting for this rank first.
+//
 // Launchers end a job at its first death unless told not to, as with weft run --keep-going.
 func (c *Comm) Shrink() (*Comm, error) { return derived(c.core().Shrink()) }

@@ -4,37 +4,35 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/weft-hpc/weft/internal/fault"
 	"github.com/weft-hpc/weft/internal/match"
-	"github.com/weft-hpc/weft/internal/transport"
 )
 
 // fate is what the engine knows of deaths and departures, its own included.
-//
-// A process learns of a death from the kernel if it happened on its host, and otherwise from the
-// network. Each keeps a connection to the next live process, so that every death has a witness, and
-// passes news on to those at distances 1, 2, 4 … so that it reaches all in a few steps.
 type fate struct {
+	mourning
 	troubled    bool
-	deaths      []int // processes, in the order in which they became known
-	watched     int   // the next live process
 	nextInquiry time.Duration
 	tombs       tombs
 
-	left    bool // this rank has closed its world
-	over    bool // so has every other
-	deaf    bool // what arrives is ignored
-	stopped bool // nothing runs any more
-	ending  *Op  // ends when the job has
+	left      bool // this rank has closed its world
+	announced bool // and said so
+	over      bool // so has every other
+	deaf      bool // what arrives is ignored
+	stopped   bool // nothing runs any more
+	ending    *Op  // ends when the job has
+	closing   sync.Once
 }
 
 var (
 	errExited   = errors.New("its process ended")
 	errLeft     = errors.New("it has closed the communicator")
 	errOutcast  = errors.New("the other ranks could not reach it, and went on without it")
-	errRecalled = errors.New("weft: the collective was abandoned")
+	errPanicked = errors.New("it panicked")
+	errRecalled = errors.New("weft: the transfer was abandoned")
 )
 
 // excuse is the error that this rank gives to those who need it on a communicator that it has closed.
@@ -53,71 +51,6 @@ func (e *Engine) Failure(process int) error {
 		return p.err
 	}
 	return nil
-}
-
-// exited handles the end of a process on this host.
-func (e *Engine) exited(member int) {
-	// Whatever it said or posted before it ended counts.
-	for i := 0; i < maxLastPolls && e.poll(); i++ {
-	}
-	e.lose(e.Group.Members[member].Process, errExited)
-}
-
-// maxLastPolls outlasts a full inbox, and bounds the delay when other peers keep this one busy.
-const maxLastPolls = 1 << 10
-
-func (e *Engine) deathArrived(h *transport.Header, cause error) {
-	if h.A >= uint64(len(e.peers)) || int(h.A) == e.Job.Rank || cause == nil {
-		return
-	}
-	// A neighbour that others merely cannot reach may still be copying here.
-	p, resigned := e.peer(int(h.A)), h.Flags&flagResigned != 0
-	if p.err == nil && (!p.near() || resigned || e.Exited(p.member)) {
-		p.resigned = resigned
-		e.lose(p.process, cause)
-	}
-}
-
-// lose fails everything that involves a process, and spreads the news.
-func (e *Engine) lose(process int, cause error) {
-	p := e.peer(process)
-	if p.err != nil || e.deaf {
-		return
-	}
-	p.cause, e.deaths = cause, append(e.deaths, process)
-	e.sever(p, e.blame(process, cause))
-	h, payload := e.obituary(p)
-	for _, other := range e.meetOverlay() {
-		e.summon(other, h, payload)
-	}
-	e.watchNext()
-	e.Flush()
-}
-
-func (e *Engine) obituary(p *peer) (transport.Header, []byte) {
-	h := transport.Header{Kind: kindDead, A: uint64(p.process)}
-	if p.resigned {
-		h.Flags = flagResigned
-	}
-	return h, EncodeError(errors.New(p.cause.Error()))
-}
-
-// recountDeaths tells a peer of every death, in order.
-func (e *Engine) recountDeaths(to *peer) {
-	for _, process := range e.deaths {
-		h, payload := e.obituary(e.peers[process])
-		e.tell(to, h, payload)
-	}
-}
-
-// meetOverlay returns the peers to which this process passes on news of a death.
-func (e *Engine) meetOverlay() (peers []*peer) {
-	for step := 1; e.Network.Transport != nil && step < len(e.peers); step *= 2 {
-		for _, to := range [...]int{e.Job.Rank + step, e.Job.Rank + len(e.peers) - step} {
-			peers = append(peers, e.peer(to%len(e.peers)))
-		}
-	}
-	return peers
 }
 
 func (e *Engine) becomeTroubled() {
@@ -163,18 +96,6 @@ func (e *Engine) sever(p *peer, err error) {
 	}
 }
 
-// watchNext connects to the next live process, if it is on another host.
-func (e *Engine) watchNext() {
-	for e.watched == e.Job.Rank || e.Failure(e.watched) != nil {
-		if e.watched = (e.watched + 1) % len(e.peers); e.watched == e.Job.Rank {
-			return
-		}
-		if p := e.peer(e.watched); !p.near() {
-			e.tell(p, transport.Header{Kind: kindHello}, nil)
-		}
-	}
-}
-
 // firstDeath returns the error of the first of a communicator's ranks to die, or nil. A ghost's
 // death counts for the ranks that it served.
 func (e *Engine) firstDeath(c *Comm) error {
@@ -187,6 +108,17 @@ func (e *Engine) firstDeath(c *Comm) error {
 		}
 	}
 	return nil
+}
+
+// FirstCause returns err or, if a death lies behind that, the error of the communicator's first. The
+// caller holds the lock.
+func (c *Comm) FirstCause(err error) error {
+	_, first := c.broken.(*fault.RankError) //nolint:errorlint // the engine made it, and never wraps one
+	_, blamed := errors.AsType[*fault.RankError](err)
+	if first && (blamed && !errors.Is(err, errLeft) || errors.Is(err, errRecalled)) {
+		return c.broken
+	}
+	return err
 }
 
 // breakDown fails the communicator's collectives, now and from now on.
@@ -215,7 +147,7 @@ func (c *Comm) absence(rank int) error {
 	p := e.peers[c.processes[rank]]
 	switch {
 	case p != nil && p.err != nil && !(p.left && c == e.farewell && errors.Is(p.err, errLeft)):
-		return p.err
+		return c.FirstCause(p.err)
 	case p != nil && p.left && c != e.farewell, c.closedBy[rank]:
 		return e.blame(c.Process(rank), errLeft)
 	}

@@ -111,7 +111,7 @@ func (e *Engine) dispatch(p *peer, h *transport.Header, payload []byte) {
 		e.rulingArrived(p, h, payload)
 	case kindHello:
 	case kindDead:
-		e.deathArrived(h, DecodeError(payload))
+		e.deathArrived(p, h, DecodeError(payload))
 	case kindLeft:
 		e.departed(p)
 	case kindGone:

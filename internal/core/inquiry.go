@@ -38,6 +38,10 @@ func (e *Engine) inquire(now time.Duration) {
 			c.inquire()
 		}
 	}
+	// Ranks that have taken a live one for dead leave without the barrier.
+	if c := e.farewell; e.over && c.running.Len() > 0 && due(&c.anyoneAge) {
+		c.breakDown(fault.ErrClosed)
+	}
 	e.Flush()
 }
 
@@ -46,7 +50,7 @@ func (c *Comm) inquire() {
 		c.ask(c.firstPresent(), nil)
 	}
 	if s := &c.shrinking; s.sitting != nil && due(&s.age) {
-		c.canvass()
+		c.remind()
 	}
 	var asked map[int]bool
 	for _, queue := range [...]*match.Queue[*Op]{&c.user.receives, &c.probes} {
@@ -122,7 +126,10 @@ func (e *Engine) askArrived(p *peer, h *transport.Header) {
 		answer.Kind = kindClosed
 		e.tell(p, answer, nil)
 		return
-	case h.Flags&flagCollective == 0:
+	case c.shrinking.sitting != nil:
+		c.call(p, kindCanvass)
+	}
+	if h.Flags&flagCollective == 0 {
 		return
 	}
 	turn, theirs, asker := c.turnOf(match.Key(h.A).Tag()), uint32(h.B>>32), int(uint32(h.B))

@@ -1,7 +1,6 @@
 package core
 
 import (
-	"errors"
 	"maps"
 	"slices"
 	"time"
@@ -14,11 +13,24 @@ import (
 // drainLimit bounds the wait for last messages to get out, since their addressees may have exited.
 const drainLimit = 2 * time.Second
 
-// close completes this rank's operations, tells the others that it has left, serves them until they
+// drainNap is how long to sleep between looks at a neighbour meanwhile.
+const drainNap = 200 * time.Microsecond
+
+// close leaves the job. A panic must not wait for ranks that may be waiting for this one.
+func (e *Engine) close() (err error) {
+	if panicking() {
+		e.world.Fail(errPanicked)
+		return nil
+	}
+	e.closing.Do(func() { err = e.depart() })
+	return err
+}
+
+// depart completes this rank's operations, tells the others that it has left, serves them until they
 // all have, and stops.
-func (e *Engine) close() error {
+func (e *Engine) depart() error {
 	e.Enter()
-	if e.left || e.stopped {
+	if e.stopped {
 		e.Leave()
 		return nil
 	}
@@ -32,13 +44,13 @@ func (e *Engine) close() error {
 			c.close()
 		}
 	}
-	e.announce(transport.Header{Kind: kindLeft}, nil)
-	if e.Await(e.farewell.start(&Call{Kind: sched.Barrier, Element: 1})) != nil && !e.stopped {
+	e.announceLeaving()
+	if e.Await(e.farewell.start(&Call{Kind: sched.Barrier, Element: 1})) != nil && !e.stopped && !e.over {
 		// A death has broken the barrier, so each survivor must hear from every other.
 		for _, process := range e.Roles.ranks {
 			e.peer(int(process))
 		}
-		e.announce(transport.Header{Kind: kindLeft}, nil)
+		e.announceLeaving()
 		e.awaitEnding()
 	}
 	e.farewell.close()
@@ -59,40 +71,52 @@ func (e *Engine) awaitEnding() {
 	_ = e.Await(r)
 }
 
-// checkEnding ends the wait of a rank that has left once no other can need it.
+// checkEnding ends the wait of a process once no other can need it.
 func (e *Engine) checkEnding() {
-	if e.ending == nil {
-		return
-	}
-	ghost := e.Roles.Ghost(e.Job.Rank)
-	needed := func(process int32) bool {
-		p := e.peers[process]
-		if ghost {
-			return e.Shm.Member(int(process)) >= 0 && (p == nil || p.err == nil)
-		}
-		return int(process) != e.Job.Rank && !p.left && p.err == nil
-	}
-	if e.over || e.stopped || !slices.ContainsFunc(e.Roles.ranks, needed) {
+	if e.ending != nil && (e.over || e.stopped || !slices.ContainsFunc(e.Roles.ranks, e.neededBy)) {
 		e.ending.End(nil)
 		e.ending = nil
 	}
 }
 
-// announce tells the processes of this host, and those elsewhere that this one has dealt with.
-func (e *Engine) announce(h transport.Header, payload []byte) {
-	for _, member := range e.Group.Members {
-		e.peer(member.Process)
+func (e *Engine) neededBy(process int32) bool {
+	p := e.peers[process]
+	if e.Roles.Ghost(e.Job.Rank) {
+		return e.Shm.Member(int(process)) >= 0 && (p == nil || p.err == nil)
 	}
-	for _, p := range e.peers {
-		if p != nil && p.process != e.Job.Rank {
-			e.tell(p, h, payload)
+	return int(process) != e.Job.Rank && !p.left && p.err == nil
+}
+
+// remaining returns the processes that hold up the ending.
+func (e *Engine) remaining() (processes []int) {
+	for _, process := range e.Roles.ranks {
+		if e.neededBy(process) {
+			processes = append(processes, int(process))
 		}
 	}
-	e.Flush()
+	return processes
+}
+
+func (e *Engine) announceLeaving() {
+	if e.announced = !e.stopped; e.announced {
+		for _, p := range e.acquaintances() {
+			e.takeLeave(p)
+		}
+		e.Flush()
+	}
+}
+
+func (e *Engine) takeLeave(p *peer) {
+	if !p.told {
+		p.told = true
+		e.tell(p, transport.Header{Kind: kindLeft}, nil)
+	}
 }
 
 func (e *Engine) departed(p *peer) {
-	p.left = true
+	if p.left = true; e.announced {
+		e.takeLeave(p)
+	}
 	e.becomeTroubled()
 	e.reviewAll()
 }
@@ -112,36 +136,14 @@ func (e *Engine) exit() error {
 		e.unlock()
 		return nil
 	}
-	e.announce(transport.Header{Kind: kindGone}, nil)
+	for _, p := range e.acquaintances() {
+		e.tell(p, transport.Header{Kind: kindGone}, nil)
+	}
+	e.Flush()
 	e.drain(e.poll)
 	e.stop()
 	e.release(true)
 	return e.Job.Leave(false)
-}
-
-// Fail leaves the job at once, and makes the other ranks' calls fail with cause.
-func (c *Comm) Fail(cause error) {
-	e := c.engine
-	e.Enter()
-	if e.stopped {
-		e.unlock()
-		return
-	}
-	// The deaths that may have caused this one come first, so that everyone blames the same rank.
-	for _, process := range e.deaths {
-		e.announce(e.obituary(e.peers[process]))
-	}
-	self := e.peer(e.Job.Rank)
-	self.resigned, self.cause = true, cause
-	e.meetOverlay()
-	e.announce(e.obituary(self))
-	e.deaf = true // peers now take it that this process touches nothing of theirs
-	e.drain(func() bool { return e.Network.Transport != nil && e.pollNetwork() || e.pollBacklog() })
-	e.stop()
-	// Other goroutines may still be using windows, so the memory stays.
-	e.release(false)
-	_, secondary := errors.AsType[*fault.RankError](cause)
-	_ = e.Job.Leave(!secondary)
 }
 
 // drain polls until every message sent is sure to arrive.
@@ -180,7 +182,6 @@ func (e *Engine) stop() {
 	e.Flush()
 	e.stopped = true
 	e.checkEnding()
-	e.timer.Stop()
 	e.service.Stop()
 	for e.driving {
 		e.rouse()
@@ -192,6 +193,9 @@ func (e *Engine) stop() {
 
 // release frees what open made, the shared memory only if unmap is set.
 func (e *Engine) release(unmap bool) {
+	if e.timer != nil {
+		e.timer.Stop()
+	}
 	if e.helper != nil {
 		_ = e.helper.Close()
 	}

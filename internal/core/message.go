@@ -81,7 +81,7 @@ func charge(length int) int {
 // A collective's tag is its turn.
 func (c *Comm) send(buf []byte, p *peer, tag int, parent *Collective) *Op {
 	e := c.engine
-	e.traffic.count(p, len(buf))
+	e.traffic.count(p, len(buf), parent != nil)
 	e.header = transport.Header{Kind: kindEager, Context: c.context, A: uint64(match.NewKey(c.rank, tag))}
 	if parent != nil {
 		e.header.Flags, e.header.B = flagCollective, uint64(parent.Signature)<<32
@@ -118,6 +118,9 @@ func (c *Comm) newSend(buf []byte, p *peer, parent *Collective) *Op {
 // finish ends a transfer.
 func (op *Op) finish(err error) {
 	c, parent := op.comm, op.parent
+	if err != nil && c != nil {
+		err = c.FirstCause(err)
+	}
 	if op.report != nil {
 		*op.report = op.status
 	}
@@ -157,6 +160,9 @@ func (op *Op) queue() *match.Queue[*Op] {
 
 // receive starts op, which may end at once.
 func (c *Comm) receive(op *Op, box *mailbox, key match.Key) {
+	if c.engine.trace != nil {
+		c.traceReceive(op, key)
+	}
 	if !box.messages.Empty() {
 		if entry := box.messages.Message(key); entry != nil {
 			op.take(entry.Value)

@@ -23,6 +23,7 @@ type peer struct {
 	in     arrival
 
 	left     bool  // it has closed its world
+	told     bool  // that this process has
 	resigned bool  // it declared its own failure
 	cause    error // of its death
 	err      error // for calls that need it, once it is dead or gone

@@ -1,8 +1,6 @@
 package core
 
 import (
-	"golang.org/x/sys/unix"
-
 	"github.com/weft-hpc/weft/internal/match"
 	"github.com/weft-hpc/weft/internal/transport"
 )
@@ -21,6 +19,9 @@ type Service interface {
 
 	// Lost fails what involves a process that is dead, or every process if that is -1.
 	Lost(process int, err error)
+
+	// Survey visits the operations that it has started and not ended.
+	Survey(visit Pending)
 
 	// Close completes this rank's operations, before it leaves the job.
 	Close()
@@ -80,10 +81,7 @@ func (e *Engine) GiveWay() { e.giveWay() }
 
 // Exited reports whether a member of this host's group has exited. It needs no lock and asks the
 // kernel, for callers that hold up the helper.
-func (e *Engine) Exited(member int) bool {
-	n, _ := unix.Poll([]unix.PollFd{{Fd: int32(e.Group.Members[member].Exit), Events: unix.POLLIN}}, 0)
-	return n > 0
-}
+func (e *Engine) Exited(member int) bool { return e.Group.Members[member].Exited(0) }
 
 // neighbours is the Engine as a board sees it.
 type neighbours Engine

@@ -100,19 +100,44 @@ func (c *Comm) awaitsReport(rank int) bool {
 
 // canvass reports to the chair or, in the chair, asks after the reports that are missing.
 func (c *Comm) canvass() {
-	e, s := c.engine, &c.shrinking
-	h := transport.Header{Kind: kindCanvass, Context: c.context, A: s.round}
-	if s.chair == c.rank {
-		for rank := range c.processes {
-			if c.awaitsReport(rank) {
-				e.summon(c.peer(rank), h, nil)
-			}
-		}
-		return
+	kind := kindReport
+	if c.shrinking.chair == c.rank {
+		kind = kindCanvass
 	}
-	h.Kind = kindReport
-	e.recountDeaths(c.peer(s.chair))
-	e.summon(c.peer(s.chair), h, nil)
+	for _, process := range c.awaitedInShrink() {
+		c.call(c.engine.peer(process), kind)
+	}
+}
+
+// call tells a peer that this rank is in Shrink.
+func (c *Comm) call(p *peer, kind uint8) {
+	e := c.engine
+	e.recount(p, e.deaths)
+	e.summon(p, transport.Header{Kind: kind, Context: c.context, A: c.shrinking.round, B: uint64(c.turn)}, nil)
+}
+
+// remind repeats what a long Shrink has said, also to the ranks that may be waiting to send here.
+func (c *Comm) remind() {
+	c.canvass()
+	called := map[*peer]bool{}
+	for entry := range c.user.messages.All() {
+		if m := entry.Value; m.offered && !called[m.peer] {
+			called[m.peer] = true
+			c.call(m.peer, kindCanvass)
+		}
+	}
+}
+
+func (c *Comm) awaitedInShrink() (processes []int) {
+	if chair := c.shrinking.chair; chair != c.rank {
+		return []int{c.Process(chair)}
+	}
+	for rank := range c.processes {
+		if c.awaitsReport(rank) {
+			processes = append(processes, c.Process(rank))
+		}
+	}
+	return processes
 }
 
 func (c *Comm) decide() *verdict {
@@ -157,7 +182,7 @@ func (c *Comm) adjourn(err error) {
 }
 
 func (e *Engine) sendVerdict(p *peer, context uint64, v *verdict) {
-	e.recountDeaths(p)
+	e.recount(p, e.deaths)
 	h := transport.Header{Kind: kindVerdict, Context: context, A: v.round}
 	e.summon(p, h, slices.Concat(mem.Borrow(&v.identity), mem.Bytes(v.out)))
 }
@@ -179,6 +204,34 @@ func (e *Engine) canvassArrived(p *peer, h *transport.Header) {
 		}
 		c.shrinking.reported[p.process] = h.A
 		c.deliberate()
+	}
+	if c != nil && c.group != nil && h.A > c.shrinking.round {
+		c.forestall(uint32(h.B), p)
+	}
+}
+
+// forestall fails what waits for a peer that is itself waiting, in Shrink, for this rank: the
+// collectives from its next turn on and, after a death, the unmatched transfers with it.
+func (c *Comm) forestall(from uint32, p *peer) {
+	rank := slices.Index(c.processes, int32(p.process))
+	for turn := c.firstTurn(); turn != c.turn; turn++ {
+		if x, _ := c.at(turn); x != nil && int32(turn-from) >= 0 {
+			x.abort(fault.Mismatch("rank %d called Shrink where rank %d called %s", rank, c.rank, callName(x.Signature)))
+		}
+	}
+	if c.broken == nil {
+		return
+	}
+	c.failReceives(func(op *Op) error {
+		if op.entry.Key.Source() == rank {
+			return c.broken
+		}
+		return nil
+	}, &c.user.receives, &c.probes)
+	for _, op := range c.engine.handshakes {
+		if op.comm == c && op.peer == p && op.sending && op.parent == nil {
+			op.recall(0)
+		}
 	}
 }
 

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"log/slog"
 	"os"
+	"slices"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -51,16 +53,18 @@ func Start(settings config.Settings, extensions ...Extension) (*Comm, error) {
 		handshakes: map[uint32]*Op{}, offers: map[offerID]*message{},
 	}
 	e.spinBudget, e.watched = maxSpin, job.Rank
-	card, failure := e.open(extensions)
-	if err = failure; job.Size > 1 {
-		err = job.Publish(card, failure)
-	}
-	if err != nil {
+	o := opening{Engine: e}
+	failure := o.open(append(slices.Clip(extensions), watchForStalls))
+	if err = o.publish(failure); err != nil {
 		e.release(true)
-		_ = job.Leave(failure != nil)
+		_, secondary := errors.AsType[*host.MemberError](failure)
+		_ = job.Leave(failure != nil && !secondary)
 		return nil, err
 	}
 	e.Enter()
+	if e.trace != nil {
+		e.tracePhase()
+	}
 	e.helper.Start(e.serve)
 	if e.Roles.Ghost(job.Rank) {
 		return nil, e.haunt()
@@ -76,8 +80,55 @@ func Start(settings config.Settings, extensions ...Extension) (*Comm, error) {
 	return e.world, nil
 }
 
-// open sets up everything that needs no peer's card, and returns this process's own.
-func (e *Engine) open(extensions []Extension) (card []byte, err error) {
+// opening is an engine during start-up.
+type opening struct {
+	*Engine
+	card      []byte
+	published bool
+}
+
+// publish ends start-up on every process alike, unless it has been called before.
+func (e *opening) publish(failure error) error {
+	if e.published || e.Job.Size == 1 {
+		return failure
+	}
+	e.published = true
+	return e.Job.Publish(e.card, failure)
+}
+
+// joinHost meets the other processes of this host. They cannot tell one that died on its way there
+// from one that is slow, but the launcher can. So after a while they go on to its last barrier.
+func (e *opening) joinHost(members []int, failure error) (*host.Group, error) {
+	type outcome struct {
+		group *host.Group
+		err   error
+	}
+	job, joined := e.Job, make(chan outcome, 1)
+	go func() {
+		group, err := host.Join(job.ID, job.Token, job.Rank, members, e.Settings.CMA)
+		joined <- outcome{group, err}
+	}()
+	select {
+	case o := <-joined:
+		return o.group, errors.Join(failure, o.err)
+	case <-time.After(hostPatience):
+	}
+	if err := e.publish(failure); err != nil {
+		go func() {
+			if o := <-joined; o.group != nil {
+				_ = o.group.Close()
+			}
+		}()
+		return nil, err
+	}
+	o := <-joined
+	return o.group, o.err
+}
+
+const hostPatience = time.Second
+
+// open sets up everything that needs no peer's card.
+func (e *opening) open(extensions []Extension) (err error) {
 	job := e.Job
 	var members []int
 	for process, h := range job.Hosts {
@@ -88,34 +139,34 @@ func (e *Engine) open(extensions []Extension) (card []byte, err error) {
 	// Both steps are collective, so neither is skipped because the other failed.
 	var networkErr error
 	if len(members) < job.Size {
-		card, networkErr = e.openNetwork()
+		e.card, networkErr = e.openNetwork()
 	}
-	if e.Group, err = host.Join(job.ID, job.Token, job.Rank, members, e.Settings.CMA); err != nil || networkErr != nil {
-		return nil, errors.Join(networkErr, err)
+	if e.Group, err = e.joinHost(members, networkErr); err != nil {
+		return err
 	}
 	if e.Roles, err = assignRoles(job.Hosts, e.Settings.Ghosts); err != nil {
-		return nil, err
+		return err
 	}
 	if e.Settings.Progress == config.ProgressGhost && e.Settings.Ghosts == 0 {
-		return nil, fault.Invalid("WEFT_PROGRESS=ghost needs ghosts: set WEFT_GHOSTS, or use weft run --ghosts")
+		return fault.Invalid("WEFT_PROGRESS=ghost needs ghosts: set WEFT_GHOSTS, or use weft run --ghosts")
 	}
 	if refusal := e.Group.CMARefusal; refusal != nil && !errors.Is(refusal, host.ErrCMAOff) && e.Group.Index == 0 && len(members) > 1 {
 		slog.Warn("weft: copying through shared memory, since cross-memory attach is refused", "cause", refusal)
 	}
 	e.Memory.Group = e.Group
 	e.crowded = e.Group.Crowded || job.OneMachine && len(members) < job.Size && job.Size > launcherCores()
-	if e.Shm, err = shm.Open(e.Group, job.Size, (*sink)(e)); err != nil {
-		return nil, err
+	if e.Shm, err = shm.Open(e.Group, job.Size, (*sink)(e.Engine)); err != nil {
+		return err
 	}
 	if e.Network.RDMA != nil {
 		e.Group.Heap.OnChunk = e.register
 	}
 	for _, extend := range extensions {
-		if err := extend(e); err != nil {
-			return nil, err
+		if err := extend(e.Engine); err != nil {
+			return err
 		}
 	}
-	return card, e.openBackground()
+	return e.openBackground()
 }
 
 func (e *Engine) openNetwork() (card []byte, err error) {

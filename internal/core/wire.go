@@ -33,9 +33,9 @@ const (
 	kindAbort    // the turn has failed with the payload's error
 	kindHalt     // that rank's Deputy takes no part from the turn on, for the payload's error
 
-	// Context is the communicator, and A a round of Shrink.
+	// Context is the communicator, A a round of Shrink, and B the sender's next turn.
 	kindReport  // the sender is in it, and takes the addressee for the chair
-	kindCanvass // the chair lacks the addressee's report
+	kindCanvass // the sender is in it, and the addressee seems not to be
 	kindVerdict // the payload is the new identity, and the processes that are out
 	kindExcused // the sender has closed the communicator
 
@@ -89,7 +89,7 @@ func decode[T any](b []byte) (v T) {
 }
 
 // sentinels are the errors that keep their identity between ranks, each a bit of a wire error.
-var sentinels = [...]error{fault.ErrInvalid, fault.ErrMismatch, fault.ErrClosed, errLeft}
+var sentinels = [...]error{fault.ErrInvalid, fault.ErrMismatch, fault.ErrClosed, errLeft, errRecalled}
 
 type errorHead struct {
 	kinds uint32
