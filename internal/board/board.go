@@ -88,7 +88,7 @@ type Board struct {
 const (
 	nobody = -1
 
-	// retry is how soon a sleeper looks again at what nobody may wake it for.
+	// retry is how soon a sleeper looks again at a withdrawal, for which nobody wakes it.
 	retry = 4 * time.Millisecond
 )
 
@@ -209,12 +209,16 @@ func (b *Board) hear(t *task) bool {
 	return true
 }
 
-func (b *Board) end(t *task, err error) {
-	b.tasks.Pop()
+// advance counts the first unfinished turn as done.
+func (b *Board) advance() {
 	b.done++
-	// With no fence, a rank that falls asleep on this just now is missed. It soon looks again.
 	kernel.StoreRelease32(&b.desks[b.rank].done, b.done)
 	b.wakeWatchers()
+}
+
+func (b *Board) end(t *task, err error) {
+	b.tasks.Pop()
+	b.advance()
 	owner := t.owner
 	t.snapshot.Return()
 	*t = task{}
@@ -284,7 +288,7 @@ func (b *Board) Arm() (within time.Duration, ready bool) {
 	awaited := b.awaited
 	ready = b.Poll() || b.awaited != awaited // before asleep is set, so that it does not disarm
 	b.asleep = true
-	if _, lagging := b.Lagging(); lagging || b.Busy() && b.tasks.At(0).err != nil {
+	if b.Busy() && b.tasks.At(0).err != nil {
 		within = retry
 	}
 	return within, ready
@@ -301,6 +305,7 @@ func (b *Board) Disarm() {
 
 // wakeWatchers follows a store that sleepers may be waiting for.
 func (b *Board) wakeWatchers() {
+	kernel.Fence()
 	if b.header.sleepers.Load() == 0 {
 		return
 	}
@@ -315,25 +320,29 @@ func (b *Board) wake(rank int) { b.neighbours.Wake(int(b.members[rank])) }
 
 // announce posts the notices for which there is room, and reports whether it posted any.
 func (b *Board) announce() bool {
-	posted := false
-	for i := int(b.announced - b.done); i < b.tasks.Len(); i++ {
-		t := b.tasks.At(i)
-		offset, ok := b.reserve(t.turn, b.stagedBytes(t))
-		if !ok {
-			break
-		}
-		n := b.notice(b.rank, t.turn)
-		n.signature, n.done, n.staged = t.signature, b.done, offset
-		b.announced++
-		b.post(t, n)
-		kernel.PrefetchWrite(b.notice(b.rank, t.turn+1).firstByte())
-		posted = true
+	first := b.announced
+	for i := int(first - b.done); i < b.tasks.Len() && b.announceOne(b.tasks.At(i)); {
+		i++
 	}
-	return posted
+	if b.announced == first {
+		return false
+	}
+	b.wakeWatchers()
+	return true
 }
 
-func (b *Board) publish(t *task, n *notice) {
-	kernel.StoreRelease32(&n.stamp, t.turn+1)
-	kernel.Fence()
-	b.wakeWatchers()
+// announceOne posts the next turn's notice if there is room. The caller wakes the watchers.
+func (b *Board) announceOne(t *task) bool {
+	offset, ok := b.reserve(t.turn, b.stagedBytes(t))
+	if !ok {
+		return false
+	}
+	n := b.notice(b.rank, t.turn)
+	n.signature, n.done, n.staged = t.signature, b.done, offset
+	b.announced++
+	b.post(t, n)
+	kernel.PrefetchWrite(b.notice(b.rank, t.turn+1).firstByte())
+	return true
 }
+
+func (b *Board) publish(t *task, n *notice) { kernel.StoreRelease32(&n.stamp, t.turn+1) }

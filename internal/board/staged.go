@@ -11,7 +11,7 @@ import (
 // ranks copy out while the root copies in.
 const (
 	parts   = 8
-	minPart = 2 << 10
+	minPart = 4 << 10
 )
 
 // given returns what a rank has put on the board for a staged task.
@@ -48,23 +48,29 @@ func (b *Board) postBroadcast(t *task, n *notice) {
 	ready := copy(area, t.Dst[:min(part, t.Bytes)])
 	kernel.StoreRelease32(n.ready(), uint32(ready))
 	b.publish(t, n)
-	if ready == t.Bytes {
-		return
-	}
 	for ready < t.Bytes {
 		ready += copy(area[ready:], t.Dst[ready:min(ready+part, t.Bytes)])
 		kernel.StoreRelease32(n.ready(), uint32(ready))
 	}
-	kernel.Fence()
-	b.wakeWatchers()
 }
 
-// collect builds this rank's result from the board.
+// collect ends a staged task, or copies what there is so far of a long broadcast.
 func (b *Board) collect(t *task) bool {
 	switch {
-	case t.Bytes == 0 || b.selfSufficient(t):
-	case t.Kind == sched.Bcast && t.Bytes > inlineSize:
+	case b.selfSufficient(t):
+	case t.Kind == sched.Bcast && t.Bytes > minPart:
 		return b.collectBroadcast(t)
+	default:
+		b.assemble(t)
+	}
+	b.end(t, nil)
+	return true
+}
+
+// assemble builds this rank's result from the board.
+func (b *Board) assemble(t *task) {
+	switch {
+	case t.Bytes == 0:
 	case t.Kind == sched.Bcast:
 		copy(t.Dst, b.given(t, t.Root))
 	case t.Kind == sched.Scatter:
@@ -78,8 +84,6 @@ func (b *Board) collect(t *task) bool {
 			}
 		}
 	}
-	b.end(t, nil)
-	return true
 }
 
 func (b *Board) collectBroadcast(t *task) bool {

@@ -95,6 +95,16 @@ func (c *Comm) start(call *Call) Request {
 		Root: call.Root, Element: call.Element, Bytes: call.Bytes,
 	}
 	x.Signature, x.Dst, x.Src, x.Reducer = call.signature(), call.Dst, call.Src, call.Reducer
+	tried := board.Declined
+	if c.board != nil && c.running.Len() == 0 && len(c.doomed) == 0 && c.collective.messages.Empty() && e.trace == nil {
+		if tried = c.board.Try(&x.Collective, e.expressPatience/4); tried == board.Finished {
+			e.traffic.countBoard(call, c.rank)
+			x.Dst, x.Src, x.Reducer = nil, nil, nil
+			e.collectives.Put(x)
+			c.turn++
+			return Request{}
+		}
+	}
 	x.comm, x.op, x.turn = c, e.NewOp(), c.turn
 	if e.trace != nil {
 		x.trace()
@@ -110,7 +120,10 @@ func (c *Comm) start(call *Call) Request {
 	}
 	if c.board != nil {
 		x.onBoard = true
-		taken := c.board.Start(&x.Collective, x)
+		if tried == board.Pending {
+			c.board.Own(x)
+		}
+		taken := tried == board.Pending || c.board.Start(&x.Collective, x)
 		if c.watchBoard(); taken {
 			e.traffic.countBoard(call, c.rank)
 			if doom != nil && !r.ended() {

@@ -15,6 +15,9 @@ var errNilComm = fault.Invalid("the communicator is nil, as Split returns for a 
 
 // Describe checks what every generic call takes: a communicator and an element type.
 func Describe[T any](c *Comm) (kernel.Type, error) {
+	if t, ok := mem.Known[T](); ok && c != nil {
+		return t, nil
+	}
 	t, err := mem.Describe[T]()
 	if err != nil || c == nil {
 		return t, undescribable(err)

@@ -149,13 +149,41 @@ func (c *Comm) Recv(buf []byte, element, from, tag int, how Receipt) (data []byt
 	e := c.engine
 	e.Enter()
 	key, err := c.checkReceive(from, tag)
-	if err == nil && from != NoRank {
-		data, status, err = e.collect(c.startHeld(buf, element, key, how))
-	} else if err == nil {
+	switch {
+	case err != nil:
+	case from == NoRank:
 		status = noStatus
+	case how == IntoBuffer && c.express(buf, element, key, &status):
+	default:
+		data, status, err = e.collect(c.startHeld(buf, element, key, how))
 	}
 	e.Leave()
 	return data, status, err
+}
+
+// express receives a short message straight from the inbox, if it is the next to come and nothing
+// else is going on. That is most blocking receives, and it spares them an operation and a wait.
+func (c *Comm) express(buf []byte, element int, key match.Key, status *Status) bool {
+	e := c.engine
+	if e.pending > 0 || c.troubled || !c.user.messages.Empty() || e.trace != nil || element == 0 {
+		return false
+	}
+	if e.Network.Transport != nil && (key.Source() == match.Any || !c.peer(key.Source()).near()) {
+		return false
+	}
+	process, h, data := e.Shm.Peek(e.expressPatience)
+	if h == nil || h.Kind != kindEager || h.Flags != 0 || h.Context != c.context || !key.Matches(match.Key(h.A)) {
+		return false
+	}
+	count := int(uint32(len(data)) / uint32(element))
+	if len(data) > len(buf) || count*element != len(data) {
+		return false
+	}
+	*status = Status{Source: match.Key(h.A).Source(), Tag: match.Key(h.A).Tag(), Count: count}
+	copy(buf, data)
+	e.Shm.Consume()
+	e.repay(e.peer(process), len(data))
+	return true
 }
 
 // startHeld starts a receive whose caller will collect it.
@@ -210,7 +238,10 @@ func (c *Comm) Sendrecv(dst []byte, element, from int, src []byte, to, tag int) 
 		sent = op.Request()
 	}
 	status := noStatus
-	if e.Flush(); from != NoRank {
+	if e.Flush(); op == nil && from != NoRank && c.express(dst, element, key, &status) {
+		return status, nil
+	}
+	if from != NoRank {
 		received = c.startHeld(dst, element, key, IntoBuffer)
 	}
 	if sendErr = e.Await(sent); from != NoRank {

@@ -155,6 +155,9 @@ func (e *opening) open(extensions []Extension) (err error) {
 	}
 	e.Memory.Group = e.Group
 	e.crowded = e.Group.Crowded || job.OneMachine && len(members) < job.Size && job.Size > launcherCores()
+	if !e.crowded {
+		e.expressPatience = expressPauses
+	}
 	if e.Shm, err = shm.Open(e.Group, job.Size, (*sink)(e.Engine)); err != nil {
 		return err
 	}

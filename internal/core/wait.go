@@ -22,9 +22,10 @@ type waiting struct {
 	sleepers pool.List[sleeper]
 	watchers int // operations awaited through a channel
 
-	spinBudget time.Duration
-	idleTests  int
-	sleepOn    [2]unix.PollFd
+	expressPatience int // pauses for which a call looks for a neighbour before it sets up a wait
+	spinBudget      time.Duration
+	idleTests       int
+	sleepOn         [2]unix.PollFd
 }
 
 // sleeper is a parked goroutine.
@@ -48,6 +49,9 @@ const (
 	// yieldAfter is when it offers its core to other threads too. One that takes it may keep it for
 	// milliseconds, so this is for waits that are long anyway.
 	yieldAfter = 200 * time.Microsecond
+
+	// expressPauses is a microsecond or two.
+	expressPauses = 64
 
 	// lingerPolls are tried by a goroutine that would otherwise be woken by another.
 	lingerPolls = 256

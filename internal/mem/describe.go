@@ -23,20 +23,25 @@ const (
 	maxProbes    = 8
 )
 
-// accepted is a hash set of the identities of the other types found free of pointers. A sync.Map
-// would cost as much as the rest of a small send. A type that finds no room is checked every time.
+// accepted is a hash set of the types found free of pointers: each entry is a type's identity and,
+// in the low byte, its kernel.Type. A sync.Map would cost as much as the rest of a small send. A type
+// that finds no room is checked every time.
 var accepted [1<<acceptedBits + maxProbes]atomic.Uintptr
 
 // Describe returns the kernel.Type that underlies T, or an error that names where T holds a pointer.
 func Describe[T any]() (kernel.Type, error) {
+	if t, ok := Known[T](); ok {
+		return t, nil
+	}
 	t := reflect.TypeFor[T]()
-	if number := numberTypes[t.Kind()%32]; number != kernel.Opaque {
-		return number, nil
-	}
-	if id := identity(t); accepted[firstProbe(id)].Load() == id {
-		return kernel.Opaque, nil
-	}
-	return kernel.Opaque, accept(t)
+	return numberTypes[t.Kind()%32], accept(t)
+}
+
+// Known is the part of Describe that is worth inlining. It may fail for any type.
+func Known[T any]() (kernel.Type, bool) {
+	id := identity(reflect.TypeFor[T]())
+	entry := accepted[firstProbe(id)].Load()
+	return kernel.Type(entry), entry>>8 == id
 }
 
 func firstProbe(id uintptr) uintptr {
@@ -50,7 +55,7 @@ func accept(t reflect.Type) error {
 	id := identity(t)
 	probes := accepted[firstProbe(id):][:maxProbes]
 	for i := range probes {
-		if probes[i].Load() == id {
+		if probes[i].Load()>>8 == id {
 			return nil
 		}
 	}
@@ -62,7 +67,7 @@ func accept(t reflect.Type) error {
 		return fmt.Errorf("element type %v holds a pointer in field %s (%v), %s", t, path, holder, cure)
 	}
 	for i := range probes {
-		if probes[i].CompareAndSwap(0, id) {
+		if probes[i].CompareAndSwap(0, id<<8|uintptr(numberTypes[t.Kind()%32])) {
 			break
 		}
 	}

@@ -59,6 +59,12 @@ func (t *Transport) drain(index int) {
 			break
 		}
 	}
+	t.release(index)
+}
+
+// release gives a lane's senders the room that has been made.
+func (t *Transport) release(index int) {
+	r := &t.inbox[index]
 	r.publish()
 	if r.lane.blocked.Load() != 0 {
 		t.unblock(index, r.lane.blocked.Swap(0))

@@ -26,6 +26,7 @@ type Transport struct {
 
 	armed    uint32 // what home.listening was set to
 	paused   bool
+	peeked   int          // the lane
 	refusals []*neighbour // may have refused a Send
 	suspects []*neighbour // may need a Nudge
 }
