@@ -184,7 +184,7 @@ func (t *Transport) Close() error {
 	t.closed = true
 	t.sayFarewell()
 	t.groups.leaveAll()
-	return errors.Join(t.wire.queue.close(), t.wire.closeHandles(), t.alarm.Close())
+	return errors.Join(t.wire.close(), t.wire.closeHandles(), t.alarm.Close())
 }
 
 func (t *Transport) sayFarewell() {

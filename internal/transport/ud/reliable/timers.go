@@ -36,13 +36,13 @@ func (e *Endpoint) Tick() (lost bool) {
 	for len(e.timers) > 0 && e.timers[0].wakeAt <= e.now {
 		e.expire(e.timers[0])
 	}
-	for i := 0; i < len(e.unreported); i++ { // the Sink may add to it
-		if l := e.unreported[i]; l.cause != nil {
+	for len(e.unreported) > 0 { // the Sink may add to it
+		l := e.unreported[0]
+		if e.unreported = e.unreported[1:]; l.cause != nil {
 			e.sink.Lost(l.peer, l.cause)
 			lost = true
 		}
 	}
-	e.unreported = e.unreported[:0]
 	return lost
 }
 
