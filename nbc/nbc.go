@@ -14,6 +14,9 @@
 //
 // Reductions are reproducible: the order of combining depends only on the number of ranks, their
 // placement on hosts, the length, the type and the operator, and every rank gets the same bits.
+//
+// A [Schedule] is a collective of the program's own, and [Halo] makes one that exchanges data
+// between neighbours.
 package nbc
 
 import (

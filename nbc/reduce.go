@@ -1,7 +1,9 @@
 package nbc
 
 import (
+	"fmt"
 	"reflect"
+	"runtime/debug"
 
 	"github.com/weft-hpc/weft"
 	"github.com/weft-hpc/weft/internal/core"
@@ -54,7 +56,8 @@ func Exscan[T weft.Number](c *weft.Comm, dst, src []T, op weft.Op) weft.Request 
 // not commute: combine sets acc[i] = acc[i] ∘ next[i], where acc comes from lower ranks.
 //
 // It runs only in this process, on any goroutine, on pieces of whole elements, which may be other
-// ranks' share of the work. It must not keep its arguments, change next, block, panic or call Weft.
+// ranks' share of the work. It must not keep its arguments, change next, block or call Weft. A panic
+// in it cannot be recovered: it ends the process, and so fails the other ranks' calls.
 func AllreduceFunc[T any](c *weft.Comm, dst, src []T, combine func(acc, next []T)) weft.Request {
 	var k call
 	withFunc(&k, c, sched.Allreduce, dst, src, combine)
@@ -114,7 +117,25 @@ func (f combiner[T]) Combine(dst, left, right []byte) {
 		right = saved.Bytes[:copy(saved.Bytes, right)]
 	}
 	copy(dst, left)
+	returned := false
+	defer func() {
+		if !returned {
+			crash(recover())
+		}
+	}()
 	f(mem.View[T](dst), mem.View[T](right))
+	returned = true
+}
+
+// crash ends the process for a combine function that has not returned. Unwinding would leave the
+// engine locked and a reduction half done, with every rank waiting for it.
+func crash(cause any) {
+	if cause == nil {
+		cause = "its goroutine exited"
+	}
+	report := fmt.Sprintf("weft: in a combine function: %v\n\n%s", cause, debug.Stack())
+	go panic(report)
+	select {}
 }
 
 // Identity is never called: Exscan has no such form.

@@ -121,9 +121,9 @@ func (k *call) ownLengths(a, b []byte) {
 
 // span is the memory of one slice.
 type span struct {
-	start, end uintptr
-	rank       int
-	written    bool
+	extent
+	rank    int
+	written bool
 }
 
 var spanLists = sync.Pool{New: func() any { return new([]span) }}
@@ -136,7 +136,7 @@ func (k *call) disjoint(dst, src mem.Slices) {
 	spans := (*list)[:0]
 	add := func(b []byte, rank int, written bool) {
 		if len(b) > 0 {
-			spans = append(spans, span{mem.Address(b), mem.Address(b) + uintptr(len(b)), rank, written})
+			spans = append(spans, span{extentOf(b), rank, written})
 		}
 	}
 	for rank := range dst.Len() {

@@ -82,3 +82,22 @@ func (e *Engine) Backchannel() *Comm { return e.farewell }
 // Buffer returns one of the buffers that the collective's schedules name. Scratch outlasts the
 // schedule that asked for it.
 func (x *Collective) Buffer(b sched.Buffer) []byte { return x.buffers[b] }
+
+// Offload says that the collective will end on a goroutine that the runtime's poller wakes. A driver
+// would keep that from its processor, so whoever waits for this collective parks instead.
+func (x *Collective) Offload() { x.op.offloaded = true }
+
+// awaitOffloaded parks until a request or cancel ends, while the helper drives.
+func (e *Engine) awaitOffloaded(cancel <-chan struct{}, op *Op) {
+	if op.done == nil {
+		op.done = make(chan struct{})
+		e.watchers++
+	}
+	done := op.done
+	e.Leave()
+	select {
+	case <-done:
+	case <-cancel:
+	}
+	e.Enter()
+}

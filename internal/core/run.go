@@ -29,6 +29,12 @@ type scheduleCache struct {
 	lastCall sched.Call
 	last     *sched.Schedule
 	all      map[sched.Call]*sched.Schedule
+
+	packed struct {
+		call     sched.Call
+		lengths  []int
+		schedule *sched.Schedule
+	}
 }
 
 const cachedSchedules = 256
@@ -60,13 +66,26 @@ func (x *Collective) schedule(call *Call) *sched.Schedule {
 		// With no lengths to go by, it is an exchange in which each rank sends one slice to all.
 		return c.Schedule(sched.Call{Kind: sched.Alltoallv, Element: x.Element})
 	case x.Kind == sched.Allgatherv && sched.NeedsLengths(x.Call, c.topology, c.engine.tuning):
-		lengths := make([]int, c.Size())
-		for rank := range lengths {
-			lengths[rank] = len(call.Dsts.Bytes(rank))
-		}
-		return sched.BuildUneven(x.Call, lengths, c.rank, c.topology, c.engine.tuning)
+		return c.packedSchedule(x.Call, call.Dsts)
 	}
 	return c.Schedule(x.Call)
+}
+
+// packedSchedule returns the schedule of an Allgatherv that depends on every block's length.
+func (c *Comm) packedSchedule(call sched.Call, blocks mem.Slices) *sched.Schedule {
+	cache := &c.schedules.packed
+	if cache.lengths == nil {
+		cache.lengths = make([]int, c.Size())
+	}
+	known := cache.call == call
+	for rank, length := range cache.lengths {
+		cache.lengths[rank] = len(blocks.Bytes(rank))
+		known = known && length == cache.lengths[rank]
+	}
+	if !known {
+		cache.call, cache.schedule = call, sched.BuildUneven(call, cache.lengths, c.rank, c.topology, c.engine.tuning)
+	}
+	return cache.schedule
 }
 
 // prepare fills the table of the buffers that schedules name.

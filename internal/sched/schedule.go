@@ -18,12 +18,12 @@ type Step struct {
 	Action Action
 
 	// Operator picks Combine's from those of a program's own schedule. The algorithms leave it zero.
-	Operator uint8
+	Operator int32
 
-	Peer   int // for Send and Recv; never the rank itself
-	To     Ref // written by Recv, Copy, Combine and Identity
-	From   Ref // read by Send and Copy; the left operand of Combine
-	With   Ref // the right operand of Combine
+	Peer int // for Send and Recv; never the rank itself
+	To   Ref // written by Recv, Copy, Combine and Identity
+	From Ref // read by Send and Copy; the left operand of Combine
+	With Ref // the right operand of Combine
 }
 
 // Action is what a Step does.
