@@ -1,0 +1,27 @@
+//go:build rdma
+
+package resilience_test
+
+import "time"
+
+var (
+	rc     = setup{name: "rc", hosts: 2, env: []string{"WEFT_NETWORK=rc"}}
+	ud     = setup{name: "ud", hosts: 2, env: []string{"WEFT_NETWORK=ud"}}
+	hybrid = setup{name: "hybrid", hosts: 2, env: []string{"WEFT_NETWORK=hybrid"}}
+
+	setups      = []setup{rc, ud, hybrid}
+	patient     = []setup{rc}
+	chaosSetups = []setup{rc, ud}
+
+	deaths          = []death{killed, panics}
+	followingDeaths = []death{fails}
+)
+
+// An emulated guest is slow, and there a death takes seconds to notice.
+const (
+	ranks      = 3
+	long       = 1<<15 + 1
+	jobsAtOnce = 6
+	chaosJobs  = 4
+	jobLimit   = 3 * time.Minute
+)
