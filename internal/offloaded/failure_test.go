@@ -15,11 +15,10 @@ import (
 	"github.com/weft-hpc/weft/wefttest"
 )
 
-// In these, ranks 0 and 2 lead hosts of two, and rank 4 one of its own.
-
+// Ranks 0 and 2 lead hosts of two, and rank 4 one of its own.
 func TestDisagreementNeverGivesAWrongResult(t *testing.T) {
 	run(t, 5, 3, func(t *testing.T, world *weft.Comm) {
-		for _, length := range []int{100, 50_000} {
+		for _, length := range disputed {
 			want := pattern(0, length)
 			for kind, stray := range []func([]byte) weft.Request{
 				func(buf []byte) weft.Request { return nbc.Bcast(world, buf[:length/2], 0) },

@@ -1,3 +1,5 @@
+//go:build !rdma
+
 package offloaded_test
 
 import (
@@ -14,7 +16,6 @@ import (
 	"github.com/weft-hpc/weft/nbc"
 	"github.com/weft-hpc/weft/offload"
 	"github.com/weft-hpc/weft/offload/cardmodel"
-	"github.com/weft-hpc/weft/wefttest"
 )
 
 // faulty is this process's modelled card.
@@ -41,14 +42,18 @@ func (f *faulty) NextEvent() (uint64, error) {
 	return cookie, err
 }
 
+// executor is the one under test. The rdma tag makes it the software one, on a device.
+const executor = "mlx5"
+
+// These lengths are disagreed on: one for each protocol.
+var disputed = []int{100, 50_000}
+
 func init() {
 	offloaded.SetMLX5(func(offload.Options) (*offload.Device, error) {
 		card.DEVX = cardmodel.New(cardmodel.Options{IgnoresWait: os.Getenv("WEFT_TEST_DEFECT") != ""})
 		return offload.OpenDEVX(&card)
 	})
 }
-
-var onModel = wefttest.Env("WEFT_OFFLOAD=mlx5")
 
 func TestExecutorThatCannotStartSaysWhy(t *testing.T) {
 	t.Setenv("WEFT_TEST_DEFECT", "1")
@@ -71,7 +76,7 @@ func TestFullCardFailsTheNewCommOnEveryRank(t *testing.T) {
 		c, err := world.Dup()
 		require.NoError(t, err)
 		exercise(t, c, 10)
-	}, onModel)
+	})
 }
 
 func TestFailedCardFailsOffloadedCallsEverywhere(t *testing.T) {
@@ -89,5 +94,5 @@ func TestFailedCardFailsOffloadedCallsEverywhere(t *testing.T) {
 		sum := []int{1}
 		require.NoError(t, nbc.Allreduce(world, sum, sum, weft.Sum).Wait(), "the host's collectives go on")
 		require.Equal(t, 4, sum[0])
-	}, onModel)
+	})
 }

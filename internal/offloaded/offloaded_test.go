@@ -16,9 +16,6 @@ import (
 	"github.com/weft-hpc/weft/wefttest"
 )
 
-// executor is the one under test: mlx5 on the model or, with the rdma tag, software on a device.
-var executor = "mlx5"
-
 func run(t *testing.T, ranks, hosts int, body func(*testing.T, *weft.Comm), opts ...wefttest.Option) {
 	t.Helper()
 	wefttest.Run(t, ranks, body, append([]wefttest.Option{wefttest.Hosts(hosts), wefttest.Env("WEFT_OFFLOAD=" + executor)}, opts...)...)

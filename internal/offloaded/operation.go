@@ -24,6 +24,7 @@ type operation struct {
 func (o *operation) begin() {
 	o.onHost, o.crossed = true, o.group == nil
 	if o.group != nil {
+		o.collective.Offload()
 		o.queued = append(o.queued, o)
 		if o.recipe.alongside {
 			o.ready()

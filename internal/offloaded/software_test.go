@@ -2,4 +2,7 @@
 
 package offloaded_test
 
-func init() { executor = "software" }
+const executor = "software"
+
+// Each dispute replaces queues, which is slow in an emulator. This length is the one that breaks them.
+var disputed = []int{20_000}
