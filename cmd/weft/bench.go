@@ -114,11 +114,11 @@ func parseBench(args []string) (request benchRequest, err error) {
 	if err != nil {
 		return request, err
 	}
-	forRanks := []string{
+	spec.Command = append([]string{
 		self, "bench", fmt.Sprint("--min=", options.Min), fmt.Sprint("--max=", options.Max),
 		fmt.Sprint("--count=", options.Count), fmt.Sprint("--batch=", options.Batch),
-	}
-	spec.Command, spec.Ghosts, request.job = append(forRanks, flags.Args()...), settings.Ghosts, &spec
+	}, flags.Args()...)
+	spec.Ghosts, request.job = settings.Ghosts, &spec
 	return request, spec.Check()
 }
 

@@ -121,15 +121,16 @@ func (p *Plan) overlap(world *weft.Comm, r row, prepare starter) (float64, error
 
 // compute does a fixed amount of work. Watching the clock instead would count as overlap the time
 // that a helper takes from the same core.
-//
-//go:noinline
-func compute(work int) uint64 {
-	x := uint64(work)
+func compute(work int) {
+	x := computed
 	for range work {
 		x = x*x + 1
 	}
-	return x
+	computed = x
 }
+
+// computed keeps the compiler from dropping that work.
+var computed uint64
 
 // computeCost returns the nanoseconds that one unit of compute's work takes when undisturbed.
 func computeCost() float64 {
