@@ -88,8 +88,9 @@ type Sink interface {
 	Space(peer int) []byte
 
 	// Lost reports, once, that peer has exited or cannot be reached. A transport watches every peer
-	// that it has exchanged a message with, traffic or not, and notices within LossDeadline. A peer
-	// that merely computes is not lost. The core calls Drop in response.
+	// that it has exchanged a message with, traffic or not, and notices within LossDeadline. In a job
+	// of over 512 it may leave idle peers unwatched, but never the next live process. A peer that
+	// merely computes is not lost. The core calls Drop in response.
 	Lost(peer int, cause error)
 }
 

@@ -72,6 +72,7 @@ type Endpoint struct {
 	ready      peerQueue // those with something to transmit
 	unreported []loss
 	busy       int // peers with unacknowledged packets
+	gone       int // peers lost or dropped
 
 	now      time.Duration // leaves out this process's own pauses; never zero
 	reading  time.Duration // of the clock, at now
@@ -143,6 +144,7 @@ func (e *Endpoint) Delivered(id int) bool { return e.peers[id] == nil || e.peers
 func (e *Endpoint) Drop(id int) {
 	if p := e.peers[id]; p == nil {
 		e.peers[id] = &peer{gone: true}
+		e.gone++
 	} else if !p.gone {
 		e.forget(p)
 	}
@@ -217,6 +219,7 @@ func (e *Endpoint) forget(p *peer) {
 	e.pool.putAll(p.head)
 	e.pool.putAll(p.waiting)
 	p.sender, p.receiver, p.gone = sender{}, receiver{}, true
+	e.gone++
 	heap.Remove(&e.timers, int(p.timerIndex))
 }
 

@@ -87,6 +87,7 @@ func (e *Endpoint) open(p *peer, room int) *packet {
 	if p.head == nil {
 		p.head = k
 		e.busy++
+		e.resumeWatch(p)
 	} else {
 		p.tail.next = k
 	}

@@ -2,6 +2,7 @@ package reliable
 
 import (
 	"container/heap"
+	"math"
 	"time"
 
 	"github.com/weft-hpc/weft/internal/transport"
@@ -19,6 +20,13 @@ const (
 	longestSleep = time.Second
 	longestStep  = 2 * time.Second
 )
+
+// watchDistance keeps an idle process's work from growing with the job: it probes only the peers
+// whose numbers are this close to its own. The core passes news of the others along.
+const watchDistance = 256
+
+// never is the wakeAt of a peer that is not watched.
+const never = time.Duration(math.MaxInt64)
 
 // maxBackoff is enough doublings to take the shortest time-out to the longest.
 const maxBackoff = 7
@@ -57,7 +65,31 @@ func (e *Endpoint) Due() (within time.Duration, ever bool) {
 	return min(max(e.timers[0].wakeAt-e.now, 0), longestSleep), true
 }
 
+// watches reports whether p's silence counts. Each peer that is gone widens the distance, so that the
+// next live process is always within it.
+func (e *Endpoint) watches(p *peer) bool {
+	ahead := (int(p.id) - e.config.Self + len(e.peers)) % len(e.peers)
+	return p.head != nil || min(ahead, len(e.peers)-ahead) <= watchDistance+e.gone
+}
+
+// resumeWatch counts p's silence from now, if it was not being counted.
+func (e *Endpoint) resumeWatch(p *peer) {
+	if p.wakeAt == never {
+		e.Advance()
+		e.hear(p)
+		e.wakeBy(p, p.probeAt)
+	}
+}
+
 func (e *Endpoint) expire(p *peer) {
+	if !e.watches(p) {
+		if p.ackAt != 0 {
+			e.acknowledgeNow(p)
+		}
+		p.ackAt, p.wakeAt = 0, never
+		heap.Fix(&e.timers, int(p.timerIndex))
+		return
+	}
 	verdictAt := p.heardAt + silenceLimit
 	if verdictAt <= e.now {
 		// If the link failed in one direction only, this saves the peer a wait of its own.

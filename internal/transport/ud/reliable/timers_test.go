@@ -41,6 +41,52 @@ func TestDeadPeerIsLostInTime(t *testing.T) {
 	}
 }
 
+// distant returns two acquainted nodes, whose numbers are just too far apart for them to watch each other.
+func distant(t *testing.T) (n *network, a, b *node) {
+	n = newNetwork(t, watchDistance+2, func(c *Config) { c.Size, c.Buffers = 4*watchDistance, 4 })
+	a, b = n.nodes[0], n.nodes[watchDistance+1]
+	a.post(b.id, 8)
+	n.settle()
+	return n, a, b
+}
+
+func TestDistantPeerCostsNothingWhileIdle(t *testing.T) {
+	n, a, b := distant(t)
+	sent := len(n.sent)
+	n.pass(time.Minute, time.Second)
+	require.Len(t, n.sent, sent)
+
+	a.post(b.id, 8)
+	b.post(a.id, 8)
+	n.settle()
+	require.Empty(t, a.losses)
+	require.Empty(t, b.losses)
+}
+
+func TestDistantPeerIsLostOnceItOwesAnAnswer(t *testing.T) {
+	n, a, b := distant(t)
+	b.stuck = true
+	n.pass(time.Minute, time.Second)
+	a.post(b.id, 8)
+	n.pass(silenceLimit-time.Second, 100*time.Millisecond)
+	require.Empty(t, a.losses)
+	n.pass(2*time.Second, 100*time.Millisecond)
+	require.ErrorIs(t, a.losses[b.id], ErrSilent)
+}
+
+func TestNextLiveProcessIsWatchedHoweverDistant(t *testing.T) {
+	n, a, b := distant(t)
+	n.pass(time.Minute, time.Second)
+	for id := 1; id < b.id; id++ {
+		a.Drop(id)
+	}
+	a.post(b.id, 8)
+	n.settle()
+	b.stuck = true
+	n.pass(transport.LossDeadline, 100*time.Millisecond)
+	require.ErrorIs(t, a.losses[b.id], ErrSilent)
+}
+
 func TestPeersThatPollOnceASecondStayAlive(t *testing.T) {
 	n, a, b := acquainted(t)
 	random := rand.New(rand.NewPCG(1, 2))
