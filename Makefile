@@ -3,13 +3,15 @@
 GO ?= go
 WEFT := bin/weft
 VERSION ?= $(shell git describe --always --dirty 2>/dev/null || echo source)
-# The clusters' launchers are tested in network namespaces, which only root can make.
-AS_ROOT = $(if $(filter 0,$(shell id -u)),,-exec sudo)
+# make lint vets everything once. Left on, vet would analyse the standard library in every configuration.
+TEST = $(GO) test -vet=off
 
-.PHONY: help build demo setup test test-quick test-host test-race test-rdma test-arm64 lint compare model rxe dist clean
+.PHONY: help build demo setup test test-quick test-host test-race test-install test-arm64 test-rdma \
+	test-cluster lint compare model rxe dist clean
+.NOTPARALLEL:
 
 help: ## list the targets
-	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' $(MAKEFILE_LIST) | expand -t 13
+	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' $(MAKEFILE_LIST) | expand -t 14
 
 build: ## build the weft command into bin/
 	$(GO) build -o bin/ ./cmd/weft
@@ -21,27 +23,38 @@ demo: build ## sort NAS IS class A on two ranks, and verify it
 setup: ## install what the tests need (Debian; asks for root if anything is missing)
 	scripts/setup
 
-test: setup test-host test-race test-arm64 test-rdma ## every test
+test: setup test-host test-race test-install test-arm64 test-rdma ## every test that one machine can run
 
 test-quick: ## the tests that need nothing but Go
 	$(GO) test ./...
 
+# The clusters' launchers are tested in network namespaces, which only root can make.
 test-host: ## those, and the tests with real launchers and large inputs
-	$(GO) test -tags integration $$($(GO) list -tags integration ./... | grep -v '/cmd/weft$$')
-	$(GO) test -tags integration $(AS_ROOT) ./cmd/weft
-	$(GO) -C tools test ./...
+ifeq ($(shell id -u),0)
+	$(TEST) -tags integration ./...
+else
+	$(TEST) -tags integration $$($(GO) list -tags integration ./... | grep -v '/cmd/weft$$')
+	$(TEST) -tags integration -exec sudo ./cmd/weft
+endif
+	$(GO) -C tools test -vet=off ./...
 
 test-race: ## the conformance suite under the race detector
-	$(GO) test -race ./internal/conformance
+	$(TEST) -race ./internal/conformance
 
-test-rdma: ## the RDMA tests: on this host's device, or on soft-RoCE in emulated guests
-	scripts/test-rdma
-	scripts/test-lossy
+test-install: ## install Weft into a new module, from git and from an archive, and run it
+	scripts/test-install
 
 test-arm64: ## the kernels and part of the conformance suite for arm64, under qemu-user
 	scripts/test-arm64
 
-lint: ## golangci-lint and go vet, under every build tag
+test-rdma: ## the RDMA tests: on this host's device, or on soft-RoCE in emulated guests
+	scripts/test-rdma -vet=off
+	scripts/test-lossy
+
+test-cluster: ## the conformance suite between two hosts: LAUNCH="srun --mpi=pmi2 -N 2 -n 4"
+	scripts/test-cluster $(LAUNCH)
+
+lint: ## golangci-lint, under every build tag
 	scripts/lint
 
 compare: ## time Weft beside Open MPI, MPICH and MVAPICH, and draw the chart
