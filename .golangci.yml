@@ -19,11 +19,14 @@ linters:
     # Imports point downwards, through the layers of docs/architecture.md. Tests may look upwards.
     depguard:
       rules:
+        # Whatever no other layer lists is a foundation, so a new package has to choose its layer.
         foundations:
           files:
-            - "${base-path}/{cma,csrc,progress,verbs}/**"
-            - "${base-path}/internal/{config,fault,kernel,match,mem,pmi,pool,sched,trace}/**"
-            - "${base-path}/internal/transport/*.go"
+            - "!${base-path}/*.go"
+            - "!${base-path}/{benchmarks,cmd,examples,nbc,offload,rma,tools,wefttest}/**"
+            - "!${base-path}/internal/{bench,core,mcast,offloaded,window}/**"
+            - "!${base-path}/internal/{board,boot,doctor,fabric,host,launch,loggp,network,reach}/**"
+            - "!${base-path}/internal/transport/*/**"
             - "!$test"
           list-mode: lax
           allow:
@@ -39,20 +42,28 @@ linters:
           list-mode: lax
           deny:
             - { pkg: github.com/weft-hpc/weft/internal/core, desc: the engine is above }
-            - { pkg: github.com/weft-hpc/weft/internal/mcast, desc: services are above }
-            - { pkg: github.com/weft-hpc/weft/internal/offloaded, desc: services are above }
-            - { pkg: github.com/weft-hpc/weft/internal/window, desc: services are above }
-        below-the-interface:
+        below-the-services:
           files:
             - "${base-path}/{internal,offload}/**"
             - "!${base-path}/internal/bench/**"
             - "!$test"
           list-mode: lax
           deny:
-            - { pkg: github.com/weft-hpc/weft$, desc: the public interface is above }
-            - { pkg: github.com/weft-hpc/weft/nbc, desc: the public interface is above }
-            - { pkg: github.com/weft-hpc/weft/rma, desc: the public interface is above }
-            - { pkg: github.com/weft-hpc/weft/wefttest, desc: the public interface is above }
+            - { pkg: github.com/weft-hpc/weft/internal/mcast, desc: only the interface uses a service }
+            - { pkg: github.com/weft-hpc/weft/internal/offloaded, desc: only the interface uses a service }
+            - { pkg: github.com/weft-hpc/weft/internal/window, desc: only the interface uses a service }
+            - { pkg: github.com/weft-hpc/weft$, desc: the interface is above }
+            - { pkg: github.com/weft-hpc/weft/nbc, desc: the interface is above }
+            - { pkg: github.com/weft-hpc/weft/rma, desc: the interface is above }
+        below-the-programs:
+          files:
+            - "!${base-path}/{benchmarks,cmd,examples,tools,wefttest}/**"
+            - "!$test"
+          list-mode: lax
+          deny:
+            - { pkg: github.com/weft-hpc/weft/examples, desc: programs are above }
+            - { pkg: github.com/weft-hpc/weft/internal/bench, desc: programs are above }
+            - { pkg: github.com/weft-hpc/weft/wefttest, desc: programs are above }
         no-named-transport:
           files:
             - "${base-path}/*.go"
