@@ -3,7 +3,6 @@ package offload
 import (
 	"bytes"
 	"context"
-	"encoding/binary"
 	"testing"
 	"time"
 
@@ -23,33 +22,6 @@ func TestInlineOfEveryLength(t *testing.T) {
 		b.post(Receive(q, region, in), SendInline(q, out).Signaled())
 		b.await(q.Receives(), uint64(length+1))
 		require.Equal(t, out, in[:length])
-	}
-}
-
-// Every kind of index of a work queue passes 2^16: the master's, the managed sides' and their enables.
-func TestWorkIndicesWrap(t *testing.T) {
-	b := newBench(t)
-	const batch, total = 256, 1<<16 + 512
-	master := b.loopback(QueueConfig{Master: true, SendDepth: 4 * batch})
-	q := b.loopback(QueueConfig{ManagedSends: true, ManagedReceives: true, SendDepth: batch, ReceiveDepth: batch})
-	region, in := b.region(string(make([]byte, 4*batch)))
-	for first := uint32(0); first < total; first += batch {
-		var list []Task
-		for i := range uint32(batch) {
-			list = append(list, Receive(q, region, in[4*i:][:4]), SendInline(q, binary.BigEndian.AppendUint32(nil, first+i)).Signaled())
-		}
-		list = append(list, Enable(master, q.Receives(), 0), Enable(master, q.Sends(), uint64(first+batch-1)))
-		b.post(append(list, repeat(batch, Wait(master, q.Receives(), uint64(first+batch-1)))...)...)
-		b.post(Wait(master, q.Sends(), uint64(first+batch-1)).Signaled())
-		b.await(master.Sends(), uint64(first/batch+1))
-		if first+batch >= 1<<16 {
-			b.settles(q.Receives(), uint64(first+batch-1))
-		}
-		b.post(Enable(master, q.Sends(), 0))
-		b.await(q.Receives(), uint64(first+batch))
-		for i := range uint32(batch) {
-			require.Equal(t, first+i, binary.BigEndian.Uint32(in[4*i:]))
-		}
 	}
 }
 

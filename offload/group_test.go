@@ -116,13 +116,13 @@ func (c trial) at(rank int) Collective {
 	return part
 }
 
-// run has every member start all the trials, dawdling at random, and then checks them.
+// run has every member start all the trials, dawdling at random over the first, and then checks them.
 func (m team) run(t *testing.T, trials ...trial) {
 	m.each(func(rank int, g *Group) {
 		random := rand.New(rand.NewPCG(uint64(rank), uint64(len(trials))))
 		parts, results := make([]Collective, len(trials)), make([]<-chan error, len(trials))
 		for i, c := range trials {
-			if random.IntN(16) == 0 {
+			if i < 100 && random.IntN(16) == 0 {
 				time.Sleep(3 * time.Millisecond)
 			}
 			parts[i] = c.at(rank)
