@@ -48,6 +48,7 @@ func TestShrinkOutlivesItsChairs(t *testing.T) {
 		s.run(t, 6, func(t *testing.T, world *weft.Comm) {
 			killed.dieWhenReady(t, world, 0)
 			if rank := world.Rank(); rank < 3 {
+				requireBlames(t, 0, errorOf(weft.Recv[byte](world, nil, 0, 0)))
 				time.AfterFunc(time.Duration(rank)*50*time.Millisecond, func() { killed.die(world) })
 			}
 			if world.Rank() == 2 {
