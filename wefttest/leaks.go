@@ -48,7 +48,11 @@ func countResources() (map[string]int, error) {
 	if err != nil {
 		return nil, err
 	}
-	counts := map[string]int{}
+	status, err := self.NewStatus()
+	if err != nil {
+		return nil, err
+	}
+	counts := map[string]int{"KiB of registered memory": int(status.VmPin >> 10)}
 	for _, target := range descriptors {
 		if target != "" { // the one that listed them
 			counts["a descriptor of "+target]++

@@ -74,7 +74,7 @@ func MayDie(ranks ...int) Option { return func(p *plan) { p.mayDie = append(p.ma
 // reports the output of each under its rank and calls t.FailNow; if any skips, t.SkipNow.
 //
 // Run closes the world after the body's subtests and cleanups. A rank then fails if it has more
-// goroutines, descriptors, memfd mappings or child processes than before it joined.
+// goroutines, descriptors, memfd mappings, registered memory or child processes than before it joined.
 //
 // Each rank runs the test again from its start, passes over earlier calls of Run, and ends the test
 // after the body. So the way to Run must be repeatable, subtests' names included, and the body

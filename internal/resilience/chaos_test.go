@@ -289,24 +289,33 @@ func (s *supervisor) judge(result launch.Result) error {
 
 // TestChaos runs WEFT_TEST_CHAOS jobs, whose seeds count from WEFT_TEST_SEED.
 func TestChaos(t *testing.T) {
-	t.Parallel()
+	if !sharedLink {
+		t.Parallel()
+	}
 	jobs, first := knob(t, "WEFT_TEST_CHAOS", chaosJobs, strconv.Atoi), knob(t, "WEFT_TEST_SEED", 0, strconv.Atoi)
 	var mu sync.Mutex
 	tally := map[string]int{}
-	busy, waiting := newCrowd(t, jobsAtOnce), newCrowd(t, cutsAtOnce)
-	for seed := first; seed < first+jobs; seed++ {
-		p, c := newPlan(uint64(seed)), busy
-		if p.Blow == cut {
-			c = waiting
+	start := func(c *crowd, cuts bool) {
+		for seed := first; seed < first+jobs; seed++ {
+			if p := newPlan(uint64(seed)); (p.Blow == cut) == cuts {
+				c.run(strconv.Itoa(seed), func(t *testing.T) {
+					outcome := p.run(t)
+					mu.Lock()
+					defer mu.Unlock()
+					tally[chaosSetups[p.Setup].name]++
+					tally[p.Blow+" "+outcome]++
+				})
+			}
 		}
-		c.run(strconv.Itoa(seed), func(t *testing.T) {
-			outcome := p.run(t)
-			mu.Lock()
-			defer mu.Unlock()
-			tally[chaosSetups[p.Setup].name]++
-			tally[p.Blow+" "+outcome]++
-		})
 	}
+	busy, waiting := newCrowd(t, jobsAtOnce), newCrowd(t, 1)
+	if !sharedLink {
+		waiting = newCrowd(t, 32) // a job whose link is cut spends ten seconds asleep
+	}
+	if start(waiting, true); sharedLink {
+		waiting.Wait()
+	}
+	start(busy, false)
 	busy.Wait()
 	waiting.Wait()
 	for _, name := range slices.Sorted(maps.Keys(tally)) {

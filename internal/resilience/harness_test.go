@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 
@@ -27,10 +28,10 @@ const (
 )
 
 // The test binary is also these programs, for the tests that watch a job from outside; and before
-// anything else it takes on one of these restrictions, if asked.
+// anything else it takes on the restrictions that it is given, as a list of name or name=value.
 var (
 	programs     = map[string]func() error{}
-	restrictions = map[string]func() error{}
+	restrictions = map[string]func(value string) error{}
 )
 
 func TestMain(m *testing.M) {
@@ -40,8 +41,9 @@ func TestMain(m *testing.M) {
 			os.Exit(1)
 		}
 	}
-	if name := os.Getenv(confineVariable); name != "" {
-		exitOn(restrictions[name]())
+	for words := range strings.FieldsSeq(os.Getenv(confineVariable)) {
+		name, value, _ := strings.Cut(words, "=")
+		exitOn(restrictions[name](value))
 	}
 	if name := os.Getenv(programVariable); name != "" {
 		exitOn(programs[name]())
@@ -55,6 +57,7 @@ type setup struct {
 	name          string
 	hosts, ghosts int
 	env           []string
+	impatient     bool // it cannot tell a stopped process from a dead one
 }
 
 // hostsFor keeps a setup's character for another number of ranks.
@@ -186,6 +189,13 @@ func without(t *testing.T, world *weft.Comm, rank int) *weft.Comm {
 func barrier(t *testing.T, c *weft.Comm) {
 	t.Helper()
 	require.NoError(t, nbc.Barrier(c).Wait())
+}
+
+func processIDs(t *testing.T, c *weft.Comm) []int {
+	t.Helper()
+	pids := make([]int, c.Size())
+	require.NoError(t, nbc.Allgather(c, pids, []int{os.Getpid()}).Wait())
+	return pids
 }
 
 // pattern returns n numbers that depend on the seed and on their place.

@@ -9,10 +9,13 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const cutsAtOnce = 1
+// All jobs share the device's link, so one that cuts it runs alone.
+const sharedLink = true
 
-// canCut holds where the link is the test's own and no other job is on it.
-func canCut() bool { return os.Getenv("GUEST") != "" && os.Getenv("WEFT_TEST_CHAOS") == "1" }
+// inGuest holds where the kernel and the link are the tests' own.
+func inGuest() bool { return os.Getenv("GUEST") != "" }
+
+func canCut() bool { return inGuest() }
 
 // isolation gives a job its own processes. The device is in this network namespace.
 func isolation() *syscall.SysProcAttr {

@@ -10,8 +10,7 @@ import (
 	"github.com/weft-hpc/weft/internal/host/confine"
 )
 
-// Jobs whose link is cut spend ten seconds asleep.
-const cutsAtOnce = 32
+const sharedLink = false
 
 func canCut() bool { return true }
 

@@ -6,11 +6,11 @@ import "time"
 
 var (
 	rc     = setup{name: "rc", hosts: 2, env: []string{"WEFT_NETWORK=rc"}}
-	ud     = setup{name: "ud", hosts: 2, env: []string{"WEFT_NETWORK=ud"}}
+	ud     = setup{name: "ud", hosts: 2, env: []string{"WEFT_NETWORK=ud"}, impatient: true}
 	hybrid = setup{name: "hybrid", hosts: 2, env: []string{"WEFT_NETWORK=hybrid"}}
 
 	setups      = []setup{rc, ud, hybrid}
-	patient     = []setup{rc}
+	heeding     = []setup{rc, ud}
 	chaosSetups = []setup{rc, ud}
 
 	deaths          = []death{killed, panics}

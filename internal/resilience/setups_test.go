@@ -13,8 +13,8 @@ var (
 
 	setups = []setup{shm, noCMA, tcp, mixed, ghosts}
 
-	// patient are the setups that can tell a stopped process from a dead one.
-	patient = []setup{shm, mixed}
+	// heeding are the setups in which silence might be taken for death.
+	heeding = []setup{tcp}
 
 	chaosSetups = setups
 

@@ -4,7 +4,6 @@ package resilience_test
 
 import (
 	"fmt"
-	"os"
 	"testing"
 	"time"
 
@@ -72,8 +71,7 @@ func settle(t *testing.T, c *weft.Comm, size int) *weft.Comm {
 func TestShrinkKeepsAVerdictThatReachedSome(t *testing.T) {
 	const chair, last = 0, ranks - 1
 	shm.run(t, ranks, func(t *testing.T, world *weft.Comm) {
-		pids := make([]int, ranks)
-		require.NoError(t, nbc.Allgather(world, pids, []int{os.Getpid()}).Wait())
+		pids := processIDs(t, world)
 		if world.Rank() == chair {
 			time.Sleep(500 * time.Millisecond) // for the others to report
 			require.NoError(t, unix.Kill(pids[last], unix.SIGSTOP))

@@ -81,6 +81,16 @@ func runWorkload(c *weft.Comm, seed uint64, longest, count int) error {
 	return errors.Join(err, w.close())
 }
 
+// runEveryStep takes each kind of step once, with n elements.
+func runEveryStep(c *weft.Comm, n int) error {
+	w, err := newWorkload(c, 1, n)
+	for kind := 0; kind < len(steps) && err == nil; kind++ {
+		w.number++
+		err = steps[kind](w, n)
+	}
+	return errors.Join(err, w.close())
+}
+
 func (w *workload) neighbour(by int) int { return (w.comm.Rank() + w.comm.Size() + by) % w.comm.Size() }
 
 // data is what a rank contributes to this step.

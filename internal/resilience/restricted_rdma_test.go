@@ -1,0 +1,79 @@
+//go:build rdma
+
+package resilience_test
+
+import (
+	"os"
+	"os/exec"
+	"testing"
+	"time"
+
+	"github.com/prometheus/procfs"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
+
+	"github.com/weft-hpc/weft"
+	"github.com/weft-hpc/weft/internal/config"
+	"github.com/weft-hpc/weft/internal/fabric"
+	"github.com/weft-hpc/weft/rma"
+	"github.com/weft-hpc/weft/verbs"
+	"github.com/weft-hpc/weft/wefttest"
+)
+
+func init() {
+	restrictions["group"] = func(directory string) error { return os.WriteFile(directory+"/cgroup.procs", []byte("0"), 0) }
+}
+
+func set(t *testing.T, file, value string) {
+	t.Helper()
+	require.NoError(t, os.WriteFile(file, []byte(value), 0))
+}
+
+func TestRestrictedHosts(t *testing.T) {
+	auto := setup{name: "auto", hosts: 2}
+	cases := map[string]confinement{
+		"low memlock":          {setup: rc, restrictions: "memlock=1:65536 unprivileged", failure: "limited to 64 KiB.*ulimit -l"},
+		"low memlock and auto": {setup: auto, restrictions: "memlock=65536 unprivileged", warning: "limited to 64 KiB"},
+		"usual memlock":        {setup: rc, restrictions: "memlock=8388608 unprivileged"},
+	}
+	if inGuest() {
+		const groups = "/sys/fs/cgroup"
+		require.NoError(t, unix.Mount("cgroup2", groups, "cgroup2", 0, ""))
+		set(t, groups+"/cgroup.subtree_control", "+cpu")
+		require.NoError(t, os.Mkdir(groups+"/job", 0o755))
+		set(t, groups+"/job/cpu.max", "50000 100000")
+		set(t, "/proc/sys/kernel/yama/ptrace_scope", "1")
+		require.NoError(t, os.Chmod("/dev/infiniband/uverbs0", 0o666)) // as udev would
+		cases["Yama and a CPU quota"] = confinement{setup: setup{hosts: 1}, restrictions: "group=" + groups + "/job unprivileged"}
+	}
+	checkAll(t, cases)
+}
+
+// A region that is registered has a key, and pins its pages.
+func TestWindowIsRegisteredOnlyUntilAllHaveClosed(t *testing.T) {
+	const size = 1 << 20
+	rc.run(t, 2, func(t *testing.T, world *weft.Comm) {
+		pinned := func() int { return int(must(must(procfs.Self())(t).NewStatus())(t).VmPin) }
+		barrier(t, world)
+		before := pinned()
+		window := must(rma.Allocate[byte](world, size))(t)
+		require.Equal(t, before+size, pinned())
+		require.NoError(t, window.Close())
+		require.Eventually(t, func() bool { return pinned() == before }, jobLimit/2, 10*time.Millisecond)
+	})
+}
+
+func TestHarnessFindsAForgottenRegistration(t *testing.T) {
+	const forget = "WEFT_TEST_FORGET"
+	if os.Getenv(forget) != "" {
+		port := must(fabric.Open(config.Default()))(t)
+		wefttest.Run(t, 1, func(t *testing.T, _ *weft.Comm) { must(port.PD.Allocate(1<<16, verbs.LocalWrite))(t) })
+		return
+	}
+	cmd := exec.CommandContext(t.Context(), must(os.Executable())(t), "-test.run", t.Name())
+	cmd.Env = append(os.Environ(), forget+"=1")
+	output, err := cmd.CombinedOutput()
+	assert.Error(t, err)
+	assert.Contains(t, string(output), "KiB of registered memory (64)")
+}

@@ -1,0 +1,78 @@
+//go:build !rdma
+
+package resilience_test
+
+import (
+	"fmt"
+	"strconv"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
+
+	"github.com/weft-hpc/weft"
+	"github.com/weft-hpc/weft/internal/core"
+	"github.com/weft-hpc/weft/internal/host/confine"
+	"github.com/weft-hpc/weft/wefttest"
+)
+
+func init() {
+	restrictions["seccomp"] = func(name string) error {
+		errno := map[string]unix.Errno{"EPERM": unix.EPERM, "ENOSYS": unix.ENOSYS}[name]
+		return confine.FailCalls(errno, unix.SYS_PROCESS_VM_READV, unix.SYS_PROCESS_VM_WRITEV)
+	}
+}
+
+// oneCore returns a command that confines another to a CPU on which this process may run.
+func oneCore(t *testing.T) []string {
+	var allowed unix.CPUSet
+	require.NoError(t, unix.SchedGetaffinity(0, &allowed))
+	cpu := 0
+	for !allowed.IsSet(cpu) {
+		cpu++
+	}
+	return []string{"taskset", "-c", strconv.Itoa(cpu)}
+}
+
+func TestRestrictedHosts(t *testing.T) {
+	tinyShm := []string{"unshare", "-Urm", "sh", "-c", `mount -t tmpfs -o size=4k tmpfs /dev/shm && exec "$0"`}
+	checkAll(t, map[string]confinement{
+		"seccomp EPERM":    {setup: shm, restrictions: "seccomp=EPERM", warning: "seccomp"},
+		"seccomp ENOSYS":   {setup: shm, restrictions: "seccomp=ENOSYS", warning: "seccomp"},
+		"user namespaces":  {setup: shm, wrap: []string{"unshare", "-Ur"}, warning: "user namespace"},
+		"PID namespaces":   {setup: shm, wrap: []string{"unshare", "-Urpf"}, warning: "PID namespace"},
+		"own proc":         {setup: shm, wrap: []string{"unshare", "-Urpf", "--mount-proc"}, warning: "PID namespace"},
+		"tiny shm":         {setup: shm, wrap: tinyShm, warning: "user namespace"},
+		"unprivileged":     {setup: mixed, restrictions: "memlock=0 unprivileged"},
+		"one core":         {setup: ghosts, wrap: oneCore(t)},
+		"few descriptors":  {setup: shm, restrictions: "descriptors=16", failure: "ulimit -n"},
+		"one has too few":  {setup: mixed, restrictions: "descriptors=2:16", failure: "ulimit -n"},
+		"a limit on files": {setup: mixed, wrap: []string{"prlimit", "--fsize=1000000"}, failure: "ulimit -f"},
+	})
+}
+
+// Whichever call is the first to run out, the cure is named.
+func TestEveryDescriptorLimit(t *testing.T) {
+	const least, enough = 10, 40
+	each(t, []setup{shm, tcp, mixed}, func(t *testing.T, s setup) {
+		for n := least; n <= enough; n++ {
+			result, output := confinement{setup: s, restrictions: fmt.Sprint("descriptors=", n)}.launch(t)
+			if _, failed := result.Failure(); !failed {
+				t.Log(n, "are enough")
+				return
+			}
+			t.Run(strconv.Itoa(n), func(t *testing.T) { requireAllFailWith(t, "ulimit -n", result, output) })
+		}
+		t.Error(enough, "are too few")
+	})
+}
+
+// Ranks that spun would each use up a time slice in every barrier, and need minutes.
+func TestEightRanksShareOneCore(t *testing.T) {
+	shm.run(t, 8, func(t *testing.T, world *weft.Comm) {
+		require.True(t, (*core.Comm)(world).Engine().Group.Crowded)
+		for range 5000 {
+			barrier(t, world)
+		}
+	}, wefttest.Wrap(oneCore(t)...))
+}
