@@ -91,7 +91,7 @@ func join(s config.Settings, at place) (*Job, error) {
 
 func (j *Job) greet(s config.Settings, secret string) error {
 	hello, err := newHello(s)
-	charter, err := j.agree(hellos, hello, err, drawCharter)
+	charter, err := j.agree(hellos, hello, cmp.Or(checkDescriptors(j.Size), err), drawCharter)
 	if err == nil {
 		err = j.adopt(charter, secret)
 	}

@@ -3,7 +3,7 @@
 package resilience_test
 
 import (
-	"fmt"
+	"regexp"
 	"strconv"
 	"testing"
 
@@ -45,25 +45,17 @@ func TestRestrictedHosts(t *testing.T) {
 		"tiny shm":         {setup: shm, wrap: tinyShm, warning: "user namespace"},
 		"unprivileged":     {setup: mixed, restrictions: "memlock=0 unprivileged"},
 		"one core":         {setup: ghosts, wrap: oneCore(t)},
-		"few descriptors":  {setup: shm, restrictions: "descriptors=16", failure: "ulimit -n"},
-		"one has too few":  {setup: mixed, restrictions: "descriptors=2:16", failure: "ulimit -n"},
+		"few descriptors":  {setup: mixed, restrictions: "descriptors=2:16", failure: "rank 2 .*ulimit -n"},
 		"a limit on files": {setup: mixed, wrap: []string{"prlimit", "--fsize=1000000"}, failure: "ulimit -f"},
 	})
 }
 
-// Whichever call is the first to run out, the cure is named.
-func TestEveryDescriptorLimit(t *testing.T) {
-	const least, enough = 10, 40
-	each(t, []setup{shm, tcp, mixed}, func(t *testing.T, s setup) {
-		for n := least; n <= enough; n++ {
-			result, output := confinement{setup: s, restrictions: fmt.Sprint("descriptors=", n)}.launch(t)
-			if _, failed := result.Failure(); !failed {
-				t.Log(n, "are enough")
-				return
-			}
-			t.Run(strconv.Itoa(n), func(t *testing.T) { requireAllFailWith(t, "ulimit -n", result, output) })
-		}
-		t.Error(enough, "are too few")
+func TestTheDescriptorLimitThatIsAskedForIsEnough(t *testing.T) {
+	const cure = "raise `ulimit -n` to (\\d+)"
+	each(t, []setup{shm, tcp, ghosts}, func(t *testing.T, s setup) {
+		result, output := confinement{setup: s, restrictions: "descriptors=20"}.launch(t)
+		requireAllFailWith(t, cure, result, output)
+		confinement{setup: s, restrictions: "descriptors=" + regexp.MustCompile(cure).FindStringSubmatch(output)[1]}.check(t)
 	})
 }
 
