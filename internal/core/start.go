@@ -40,7 +40,7 @@ func (e *Engine) AtStop(release func()) { e.releases = append(e.releases, releas
 func Start(settings config.Settings, extensions ...Extension) (*Comm, error) {
 	forced, err := sched.ParseForced(settings.Algorithms)
 	if err != nil {
-		return nil, fault.Invalid("WEFT_ALGORITHM: %w", err)
+		return nil, fault.Invalid("%w", err)
 	}
 	job, err := boot.Join(settings)
 	if err != nil {

@@ -127,8 +127,7 @@ func (s *Service) parcelArrived(process int, h *transport.Header, payload []byte
 	if e.Shm.Member(process) < 0 && x.prefersGhost() {
 		ack.Flags = ackUseGhost
 	}
-	e.Post(process, ack, results, lend)
-	switch {
+	switch { // before the answer, so that whoever has heard of that finds it counted
 	case x.process != e.Job.Rank:
 		x.control.served[byGhost].Add(1)
 	case e.Helping():
@@ -136,6 +135,7 @@ func (s *Service) parcelArrived(process int, h *transport.Header, payload []byte
 	default:
 		x.control.served[byCaller].Add(1)
 	}
+	e.Post(process, ack, results, lend)
 }
 
 // windowLoan lends window memory to the engine. The window outlives the loan, because the origin
