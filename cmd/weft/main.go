@@ -34,14 +34,14 @@ func dispatch(args []string) int {
 		return exitUsage
 	}
 	name, args := args[0], args[1:]
-	switch name {
-	case "help", "-h", "-help", "--help":
-		if len(args) == 0 {
+	switch {
+	case asksForHelp(name):
+		if len(args) == 0 || asksForHelp(args[0]) {
 			printCommands(os.Stdout)
 			return 0
 		}
 		name, args = args[0], []string{"--help"}
-	case "-version", "--version":
+	case name == "-version", name == "--version":
 		name = "version"
 	}
 	i := slices.IndexFunc(commands, func(c command) bool { return c.name == name })
@@ -51,6 +51,10 @@ func dispatch(args []string) int {
 		return exitUsage
 	}
 	return commands[i].main(args)
+}
+
+func asksForHelp(arg string) bool {
+	return slices.Contains([]string{"help", "-h", "-help", "--help"}, arg)
 }
 
 func printCommands(w io.Writer) {

@@ -107,10 +107,14 @@ func TestEveryCommandHasHelp(t *testing.T) {
 	require.Zero(t, status)
 	for _, c := range commands {
 		require.Contains(t, overview, c.summary)
-		stdout, stderr, status := finish(t, weftCommand(t, "help", c.name))
-		require.Zero(t, status, c.name)
-		require.Contains(t, stdout+stderr, "weft "+c.name)
+		for _, args := range [][]string{{"help", c.name}, {c.name, "-h"}, {c.name, "-help"}} {
+			stdout, _, status := finish(t, weftCommand(t, args...))
+			require.Zero(t, status, args)
+			require.Contains(t, stdout, "Usage: weft "+c.name)
+		}
 	}
+	again, _, _ := finish(t, weftCommand(t, "help", "help"))
+	require.Equal(t, overview, again)
 	_, stderr, status := finish(t, weftCommand(t, "rnu"))
 	require.Equal(t, exitUsage, status)
 	require.Contains(t, stderr, overview)

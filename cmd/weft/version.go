@@ -15,7 +15,7 @@ Prints the version of Weft, of its wire format and of Go. All ranks of a job nee
 `
 
 func versionCommand(args []string) int {
-	if len(args) == 1 && (args[0] == "--help" || args[0] == "-h") {
+	if len(args) == 1 && asksForHelp(args[0]) {
 		fmt.Print(versionUsage)
 		return 0
 	}

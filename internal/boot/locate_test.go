@@ -37,6 +37,7 @@ func TestLaunchersAreRecognised(t *testing.T) {
 		step + "RANK=5 WORLD_SIZE=8" + meeting:                           {"torchrun", 5, 8, -1},
 		step + "OMPI_COMM_WORLD_RANK=2 OMPI_COMM_WORLD_SIZE=3" + meeting: {"Open MPI's mpirun", 2, 3, -1},
 		step + "WEFT_RANK=4 WEFT_SIZE=6" + meeting:                       {"a rendezvous", 4, 6, -1},
+		step + "FLUX_TASK_RANK=2 FLUX_JOB_SIZE=3" + meeting:              {"Flux", 2, 3, -1},
 		"JOB_COMPLETION_INDEX=2 WEFT_SIZE=3" + meeting:                   {"Kubernetes", 2, 3, -1},
 	} {
 		t.Run(env, func(t *testing.T) {
