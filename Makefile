@@ -36,6 +36,7 @@ else
 	$(TEST) -tags integration $$($(GO) list -tags integration ./... | grep -v '/cmd/weft$$')
 	$(TEST) -tags integration -exec sudo ./cmd/weft
 endif
+	$(TEST) -tags cardmodel -run TestOffloaded ./internal/conformance
 	$(GO) -C tools test -vet=off ./...
 
 test-race: ## the conformance suite under the race detector
