@@ -87,6 +87,7 @@ func (d death) survive(t *testing.T, s setup, victim int) {
 }
 
 func TestDeathFailsWhatNeedsTheRankAndNothingElse(t *testing.T) {
+	t.Parallel()
 	c := newCrowd(t, jobsAtOnce)
 	defer c.Wait()
 	for i, s := range setups {
@@ -122,6 +123,7 @@ func TestEveryoneNamesTheFirstToDie(t *testing.T) {
 
 // After an error the buffers are the program's again, whatever the victim and the others were copying.
 func TestBuffersRestAfterADeathInMidCopy(t *testing.T) {
+	t.Parallel()
 	const victim, poison = 1, -7
 	each(t, setups, func(t *testing.T, s setup) {
 		s.run(t, ranks, func(t *testing.T, world *weft.Comm) {
@@ -158,6 +160,7 @@ func TestBuffersRestAfterADeathInMidCopy(t *testing.T) {
 
 // One rank dies in its Close, while another has left and a third has yet to.
 func TestDeathDuringClosing(t *testing.T) {
+	t.Parallel()
 	const victim, late = ranks - 1, 0
 	each(t, setups, func(t *testing.T, s setup) {
 		s.run(t, ranks, func(t *testing.T, world *weft.Comm) {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"slices"
@@ -49,6 +50,7 @@ func TestMain(m *testing.M) {
 		exitOn(programs[name]())
 		os.Exit(0)
 	}
+	exitOn(flag.Set("test.parallel", "6")) // the parallel tests mostly wait for a silence to be noticed
 	os.Exit(m.Run())
 }
 

@@ -32,10 +32,16 @@ func set(t *testing.T, file, value string) {
 
 func TestRestrictedHosts(t *testing.T) {
 	auto := setup{name: "auto", hosts: 2}
+	// The kernel refuses verbs from threads that changed their user one by one, so root sheds its
+	// powers before the program starts instead.
+	var powerless []string
+	if os.Getuid() == 0 {
+		powerless = []string{"setpriv", "--bounding-set=-all"}
+	}
 	cases := map[string]confinement{
 		"low memlock":          {setup: rc, restrictions: "memlock=1:65536 unprivileged", failure: "limited to 64 KiB.*ulimit -l"},
 		"low memlock and auto": {setup: auto, restrictions: "memlock=65536 unprivileged", warning: "limited to 64 KiB"},
-		"usual memlock":        {setup: rc, restrictions: "memlock=8388608 unprivileged"},
+		"usual memlock":        {setup: rc, restrictions: "memlock=8388608", wrap: powerless},
 	}
 	if inGuest() {
 		const groups = "/sys/fs/cgroup"

@@ -7,12 +7,14 @@ import (
 	"strconv"
 	"testing"
 
+	"github.com/prometheus/procfs"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
 	"github.com/weft-hpc/weft"
 	"github.com/weft-hpc/weft/internal/core"
 	"github.com/weft-hpc/weft/internal/host/confine"
+	"github.com/weft-hpc/weft/rma"
 	"github.com/weft-hpc/weft/wefttest"
 )
 
@@ -67,4 +69,28 @@ func TestEightRanksShareOneCore(t *testing.T) {
 			barrier(t, world)
 		}
 	}, wefttest.Wrap(oneCore(t)...))
+}
+
+func TestWindowBeyondOneRanksMemoryFailsOnAll(t *testing.T) {
+	const greedy = 2
+	mixed.run(t, ranks, func(t *testing.T, world *weft.Comm) {
+		sizes := map[int]int{greedy: 1 << 44}
+		err := errorOf(rma.Allocate[byte](world, sizes[world.Rank()]))
+		if world.Rank() != greedy {
+			requireBlames(t, greedy, err)
+		}
+		require.ErrorContains(t, err, "bytes of shared memory")
+		require.NoError(t, runEveryStep(world, 100))
+	})
+}
+
+func TestJobOnOneHostOpensNoPort(t *testing.T) {
+	shm.run(t, 2, func(t *testing.T, world *weft.Comm) {
+		require.NoError(t, runEveryStep(world, 100))
+		for _, fd := range must(must(procfs.Self())(t).FileDescriptors())(t) {
+			if domain, err := unix.GetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_DOMAIN); err == nil {
+				require.Equal(t, unix.AF_UNIX, domain)
+			}
+		}
+	})
 }

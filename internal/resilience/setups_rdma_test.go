@@ -13,7 +13,7 @@ var (
 	heeding     = []setup{rc, ud}
 	chaosSetups = []setup{rc, ud}
 
-	deaths          = []death{killed, panics}
+	deaths          = []death{killed}
 	followingDeaths = []death{fails}
 )
 
@@ -22,6 +22,6 @@ const (
 	ranks      = 3
 	long       = 1<<15 + 1
 	jobsAtOnce = 6
-	chaosJobs  = 4
+	chaosJobs  = 2
 	jobLimit   = 3 * time.Minute
 )

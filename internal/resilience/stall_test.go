@@ -5,6 +5,7 @@ package resilience_test
 import (
 	"log"
 	"os"
+	"os/signal"
 	"testing"
 	"time"
 
@@ -114,4 +115,21 @@ func TestSignalReportsWhatIsPending(t *testing.T) {
 			require.NoError(t, skipped.Wait())
 		}, wefttest.Env("WEFT_STALL=off"))
 	})
+}
+
+func TestStallInClosingIsReported(t *testing.T) {
+	mixed.run(t, 2, func(t *testing.T, world *weft.Comm) {
+		goAhead := make(chan os.Signal, 1)
+		signal.Notify(goAhead, unix.SIGUSR1)
+		pids := processIDs(t, world)
+		if world.Rank() == 1 {
+			<-goAhead
+			return
+		}
+		lines, closed := captureLog(), make(chan error)
+		go func() { closed <- world.Close() }()
+		assert.Contains(t, <-lines, "Close: rank 1 to close the world")
+		require.NoError(t, unix.Kill(pids[1], unix.SIGUSR1))
+		require.NoError(t, <-closed)
+	}, wefttest.Env("WEFT_STALL=50ms"))
 }
