@@ -168,7 +168,7 @@ func (w *Window) introduceToGhost(d *descriptor, mode progress.Mode) error {
 	if ghost < 0 || e.Failure(ghost) != nil || !d.reachable(e) {
 		return nil
 	}
-	r, number := w.service.newReply(&reply{process: ghost})
+	r, number := w.service.newReply(reply{process: ghost})
 	e.Post(ghost, transport.Header{Kind: kindExpose, Context: w.comm.Context(), A: uint64(w.comm.Rank()), B: number},
 		mem.Bytes(w.ranks[w.comm.Rank():][:1]), nil)
 	if err := e.Await(r); err != nil {

@@ -2,6 +2,7 @@ package window
 
 import (
 	"fmt"
+	"slices"
 	"sync/atomic"
 
 	"github.com/weft-hpc/weft/internal/core"
@@ -140,12 +141,9 @@ func (x *exposure) execute(steps []step, scratch *image) error {
 	if len(steps) == 0 {
 		return nil
 	}
-	for i := range steps {
-		if steps[i].code.atomic() {
-			x.acquire()
-			defer x.release()
-			break
-		}
+	if slices.ContainsFunc(steps, func(s step) bool { return s.code.atomic() }) {
+		x.acquire()
+		defer x.release()
 	}
 	if !x.mapped {
 		return scratch.execute(x, steps)

@@ -71,7 +71,7 @@ func (t *target) acquire(shared bool) error {
 		}
 		return nil
 	}
-	granted, number := w.service.newReply(&reply{process: t.process, locked: t, shared: shared})
+	granted, number := w.service.newReply(reply{process: t.process, locked: t, shared: shared})
 	t.command(lock, shared, number)
 	return e.Await(granted)
 }
@@ -94,6 +94,8 @@ func (s *Service) replyArrived(number uint64, err error) {
 		r.locked.command(unlock, r.shared, 0) // its turn came after it had given up
 	}
 	r.end(err)
+	r.locked = nil
+	s.spare.Put(r)
 }
 
 // Unlock completes every earlier operation on a rank, and releases its lock.

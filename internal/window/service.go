@@ -25,6 +25,7 @@ type Service struct {
 	patience int // polls
 
 	parcels   pool.List[parcel]
+	spare     pool.List[reply]
 	cardWaits pool.List[cardWait]
 	steps     []step
 	results   []byte
@@ -144,10 +145,12 @@ type reply struct {
 	shared  bool
 }
 
-func (s *Service) newReply(r *reply) (core.Request, uint64) {
-	if err := s.engine.Failure(r.process); err != nil {
+func (s *Service) newReply(awaited reply) (core.Request, uint64) {
+	if err := s.engine.Failure(awaited.process); err != nil {
 		return core.Failed(err), 0
 	}
+	r := s.spare.Get()
+	*r = awaited
 	s.nextNumber++
 	s.replies[s.nextNumber], r.op = r, s.engine.NewOp()
 	return r.op.Request(), s.nextNumber
