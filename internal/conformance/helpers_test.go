@@ -1,20 +1,23 @@
 package conformance
 
 import (
+	"bytes"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/weft-hpc/weft"
+	"github.com/weft-hpc/weft/internal/mem"
 	"github.com/weft-hpc/weft/nbc"
 )
 
-// scaled picks a size or a count to suit the machine.
-func scaled[T any](native, inEmulator T) T {
-	if emulated {
-		return inEmulator
+// scaled picks a size or a count to suit the machine: an emulator and the race detector are slow.
+func scaled[T any](native, slow T) T {
+	if emulated || raced {
+		return slow
 	}
 	return native
 }
@@ -27,20 +30,32 @@ func hash(values ...int) uint32 {
 	return uint32(h >> 32)
 }
 
+// noise has a prime length, so that no power of two is a period of the patterns cut from it.
+var noise = func() []byte {
+	b := make([]byte, 262_147)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(b)
+	return b
+}()
+
 // pattern returns data that differs by index and by key.
 func pattern[T byte | uint32 | int64](n int, key ...int) []T {
-	data, x := make([]T, n), hash(key...)
-	for i := range data {
-		x = x*1664525 + 1013904223
-		data[i] = T(x ^ x>>24)
-	}
+	data := make([]T, n)
+	fill(mem.Bytes(data), key...)
 	return data
+}
+
+func fill(b []byte, key ...int) {
+	for from := int(hash(key...)) % len(noise); len(b) > 0; from = 0 {
+		b = b[copy(b, noise[from:]):]
+	}
 }
 
 // differ describes the first difference, since the slices are too long to print.
 func differ[T comparable](want, got []T) error {
 	if len(want) != len(got) {
 		return fmt.Errorf("got %d elements, want %d", len(got), len(want))
+	} else if bytes.Equal(mem.Bytes(want), mem.Bytes(got)) {
+		return nil
 	}
 	for i := range want {
 		if want[i] != got[i] {

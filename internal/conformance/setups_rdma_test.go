@@ -9,5 +9,15 @@ var (
 	ud     = setup{name: "ud", ranks: 3, hosts: 2, env: []string{"WEFT_NETWORK=ud"}}
 	hybrid = setup{name: "hybrid", ranks: 3, hosts: 2, env: []string{"WEFT_NETWORK=hybrid"}}
 
-	setups = []setup{rc, ud, hybrid}
+	rcGhosts = setup{name: "rc-ghosts", ranks: 2, hosts: 2, ghosts: 1, env: rc.env, only: []string{"progress"}}
+	udGhosts = setup{name: "ud-ghosts", ranks: 2, hosts: 2, ghosts: 1, env: ud.env, only: []string{"progress"}}
+
+	setups     = []setup{rc, ud, hybrid, rcGhosts, udGhosts}
+	transports = []setup{rc}
+	haunted    = []setup{rcGhosts, udGhosts}
+
+	placements   = []setup{{name: "three hosts", ranks: 3, hosts: 3}}
+	alternatives = []string{"WEFT_NETWORK=ud", "WEFT_NETWORK=rc WEFT_OFFLOAD=software"}
+
+	randomJobs = []randomJob{{rc, 400}}
 )

@@ -2,6 +2,7 @@ package conformance
 
 import (
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -18,13 +19,15 @@ type setup struct {
 	name                 string
 	ranks, hosts, ghosts int
 	env                  []string
+	only                 []string // the areas on which it bears, or nil for all
 }
 
 // current is the setup of the job that this process is a rank of.
 var current setup
 
+// with returns a variant of the setup.
 func (s setup) with(env ...string) setup {
-	s.env = slices.Concat(s.env, env)
+	s.name, s.env = s.name+","+strings.Join(env, ","), slices.Concat(s.env, env)
 	return s
 }
 
@@ -63,12 +66,24 @@ func area(name string, checks []check) check {
 var areas = []check{
 	area("messages", messageChecks),
 	area("collectives", collectiveChecks),
-	area("windows", windowChecks),
+	area("windows", slices.Concat(windowChecks, accessChecks, synchronisationChecks)),
+	area("requests", requestChecks),
+	area("schedules", scheduleChecks),
+	area("operators", operatorChecks),
+	area("arguments", argumentChecks),
+	area("mismatches", mismatchChecks),
+	area("closing", closingChecks),
+	area("runtime", runtimeChecks),
+	area("progress", progressChecks),
 }
 
 func TestConformance(t *testing.T) {
 	for _, s := range setups {
-		s.run(t, func(t *testing.T, world *weft.Comm) { runChecks(t, world, areas) })
+		s.run(t, func(t *testing.T, world *weft.Comm) {
+			runChecks(t, world, slices.DeleteFunc(slices.Clone(areas), func(a check) bool {
+				return s.only != nil && !slices.Contains(s.only, a.name)
+			}))
+		})
 	}
 }
 

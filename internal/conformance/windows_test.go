@@ -64,7 +64,8 @@ func window[T any](t *testing.T, c *weft.Comm, m memory, n int, opts ...rma.Opti
 
 func putAndGet(t *testing.T, c *weft.Comm, m memory) {
 	left, right := neighbours(c)
-	lengths := scaled(boundaries(), []int{0, 1, 100, 1025, 16 << 10, 70_000, long})
+	lengths := scaled([]int{0, 1, 7, 24, 25, 1000, 16<<10 - 1, 16 << 10, 70_000, 256<<10 + 1, 1 << 20, 3<<20 + 5},
+		[]int{0, 1, 100, 1025, 16 << 10, 70_000, long})
 	w := window[byte](t, c, m, slices.Max(lengths)+8)
 	for i, n := range lengths {
 		at := i%7 + 1

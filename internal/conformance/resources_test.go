@@ -1,0 +1,199 @@
+//go:build !race && !rdma
+
+package conformance
+
+import (
+	"errors"
+	"runtime"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
+
+	"github.com/weft-hpc/weft"
+	"github.com/weft-hpc/weft/nbc"
+	"github.com/weft-hpc/weft/rma"
+)
+
+func TestSteadyStateAllocatesNothing(t *testing.T) {
+	for _, s := range transports {
+		s.run(t, func(t *testing.T, world *weft.Comm) {
+			for _, n := range []int{1, 40_000} {
+				for _, o := range slices.Concat(steadyTransfers(world, n), steadyAccesses(t, world, allocated, n), steadyAccesses(t, world, onHeap, n)) {
+					var err error
+					run := func() { err = errors.Join(err, o.run()) }
+					// The count is rounded down, which forgives pools that are still growing.
+					assert.Zero(t, testing.AllocsPerRun(choose(n == 1, 200, 40), run), "%s of %d elements", o.name, n)
+					ok(t, err, o.name)
+					barrier(t, world)
+				}
+			}
+		})
+	}
+}
+
+type operation struct {
+	name string
+	run  func() error
+}
+
+func steadyTransfers(c *weft.Comm, n int) []operation {
+	left, right := neighbours(c)
+	src, dst, all := make([]int64, n), make([]int64, n), make([]int64, n*c.Size())
+	srcs, dsts := repeat(src, c.Size()), slices.Collect(slices.Chunk(all, n))
+	halo := nbc.Halo(c, nbc.Shift[int64]{Dst: dst, From: left, Src: src, To: right})
+	var status weft.Status
+	return []operation{
+		{"Sendrecv", func() error { return second(weft.Sendrecv(c, dst, left, src, right, 0)) }},
+		{"Isend and Recv", func() error {
+			r := weft.Isend(c, src, right, 0)
+			return errors.Join(second(weft.Recv(c, dst, weft.AnySource, 0)), r.Wait())
+		}},
+		{"Irecv and Send", func() error {
+			r := weft.Irecv(c, dst, left, 0, &status)
+			return errors.Join(weft.Send(c, src, right, 0), second(weft.WaitAny(r)))
+		}},
+		{"Barrier", func() error { return nbc.Barrier(c).Wait() }},
+		{"Bcast and Gather", func() error { return weft.WaitAll(nbc.Bcast(c, dst, 0), nbc.Gather(c, all, src, 0)) }},
+		{"Scatter and Reduce", func() error { return weft.WaitAll(nbc.Scatter(c, dst, all, 0), nbc.Reduce(c, src, src, weft.Max, 0)) }},
+		{"Allreduce and Scan", func() error {
+			return weft.WaitAll(nbc.Allreduce(c, dst, dst, weft.Sum), nbc.Scan(c, src, src, weft.Sum))
+		}},
+		{"AllreduceFunc", func() error { return nbc.AllreduceFunc(c, dst, src, func(_, _ []int64) {}).Wait() }},
+		{"ReduceScatter", func() error { return nbc.ReduceScatter(c, dst, all, weft.Sum).Wait() }},
+		{"Allgather", func() error { return nbc.Allgather(c, all, src).Wait() }},
+		{"Alltoall", func() error { return nbc.Alltoall(c, all, all).Wait() }},
+		{"Allgatherv", func() error { return nbc.Allgatherv(c, dsts, src).Wait() }},
+		{"Alltoallv", func() error { return nbc.Alltoallv(c, dsts, srcs).Wait() }},
+		{"Halo", func() error { return halo.Start().Wait() }},
+	}
+}
+
+func steadyAccesses(t *testing.T, c *weft.Comm, m memory, n int) []operation {
+	left, to := neighbours(c)
+	w, src, dst := window[int64](t, c, m, n), make([]int64, n), make([]int64, n)
+	few := min(n, 100)
+	offsets, stride := sequence(few), rma.Stride{Count: few, Block: 1, Local: 1, Remote: n / few}
+	var signals uint64
+	on := " on " + string(m) + " memory"
+	return []operation{
+		{"Put and Get" + on, func() error { return errors.Join(w.Put(src, to, 0), w.Flush(to), w.Get(dst, to, 0), w.FlushAll()) }},
+		{"Iput and Iget" + on, func() error { return weft.WaitAll(w.Iput(src, to, 0), w.Iget(dst, to, 0)) }},
+		{"accumulates" + on, func() error {
+			return errors.Join(w.Accumulate(src, to, 0, weft.Sum), w.GetAccumulate(dst, src, to, 0, weft.Max), w.Fence())
+		}},
+		{"strided and scattered" + on, func() error {
+			return errors.Join(w.GetStrided(dst, to, 0, stride), w.AccumulateAt(src[:few], to, offsets, weft.Sum), w.Flush(to))
+		}},
+		{"atomics" + on, func() error {
+			return errors.Join(second(w.FetchOp(1, to, 0, weft.Sum)), second(w.CompareAndSwap(0, 1, to, 0)))
+		}},
+		{"locks" + on, func() error { return errors.Join(w.Lock(to), w.Unlock(to), w.RLock(to), w.RUnlock(to)) }},
+		{"signals" + on, func() error {
+			signals++
+			return errors.Join(w.PutSignal(src, to, 0, 0), w.WaitSignal(0, signals))
+		}},
+		{"epochs" + on, func() error { return errors.Join(w.Post(left), w.Start(to), w.Complete(), w.Wait()) }},
+	}
+}
+
+func processorTime(t *testing.T) time.Duration {
+	var usage unix.Rusage
+	ok(t, unix.Getrusage(unix.RUSAGE_SELF, &usage))
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
+
+// The first rank sleeps with a window open and a receive pending. Each of the others is blocked in
+// its own way until that one comes back.
+func TestIdleRanksSpareTheProcessor(t *testing.T) {
+	const nap = time.Second
+	for _, s := range []setup{pair, {name: "hosts", ranks: 8, hosts: 2, ghosts: 1}, {name: "helper", ranks: 8, env: helper.env}} {
+		s.run(t, func(t *testing.T, world *weft.Comm) {
+			w, some := window[int](t, world, onHeap, 1), firstRanks(t, world, 2)
+			pending := weft.Irecv(world, []int{0}, weft.AnySource, 1, nil)
+			if world.Rank() == 0 {
+				ok(t, w.Lock(0))
+			}
+			barrier(t, world)
+			began, used := time.Now(), processorTime(t)
+			switch world.Rank() {
+			case 0:
+				time.Sleep(nap)
+				for rank := range world.Size() {
+					ok(t, errors.Join(weft.Send[int](world, nil, rank, 0), w.PutSignal(nil, rank, 0, 0)))
+				}
+				ok(t, errors.Join(w.Unlock(0), nbc.Barrier(some).Wait()))
+			case 1:
+				barrier(t, some)
+			case 2, 7:
+				ok(t, errors.Join(w.RLock(0), w.RUnlock(0)))
+			case 3:
+				ok(t, w.WaitSignal(0, 1))
+			case 4:
+				<-weft.Irecv[int](world, nil, 0, 0, nil).Done()
+			case 5:
+				ok(t, weft.Irecv[int](world, nil, 0, 0, nil).WaitContext(t.Context()))
+			case 6:
+				ok(t, second(weft.Recv[int](world, nil, weft.AnySource, 0)))
+			}
+			share := float64(processorTime(t)-used) / float64(time.Since(began))
+			t.Logf("%.2f%% of a core", 100*share)
+			require.Less(t, share, 0.05)
+			require.True(t, pending.Cancel())
+			barrier(t, world)
+		})
+	}
+}
+
+func liveBytes() int {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&stats)
+	return int(stats.HeapAlloc)
+}
+
+// Each of the other ranks sends the first more than it may hold.
+func TestFloodedRankHoldsSendersBack(t *testing.T) {
+	const limit, length, count = 32 << 20, 4000, 10_000
+	for _, s := range transports {
+		s.run(t, func(t *testing.T, world *weft.Comm) {
+			w, before := window[int64](t, world, onHeap, long/8), liveBytes()
+			message := func(rank, i int) []byte { return noise[rank+i:][:length] }
+			barrier(t, world)
+			var sends []weft.Request
+			for i := 0; world.Rank() != 0 && i < count; i++ {
+				sends = append(sends, weft.Isend(world, message(world.Rank(), i), 0, 1))
+			}
+
+			// What is matched, collective or one-sided still gets through, and arrives behind the flood.
+			for rank := 1; rank < world.Size(); rank++ {
+				ok(t, second(weft.Sendrecv(world, make([]byte, long), choose(world.Rank() == 0, rank, weft.NoRank),
+					make([]byte, long), choose(world.Rank() == rank, 0, weft.NoRank), 0)))
+			}
+			tryEveryRoot(t, world, 3)
+			workOn(t, world, w, 0)
+			held := []int{0}
+			for _, r := range sends {
+				if ended, _ := r.Test(); ended {
+					held[0] += length
+				}
+			}
+			ok(t, nbc.Allreduce(world, held, held, weft.Sum).Wait())
+			require.LessOrEqual(t, held[0], limit)
+
+			if world.Rank() == 0 {
+				require.Less(t, liveBytes()-before, limit)
+				next, got := make([]int, world.Size()), make([]byte, length)
+				for range count * (world.Size() - 1) {
+					status, err := weft.Recv(world, got, weft.AnySource, 1)
+					ok(t, errors.Join(err, differ(message(status.Source, next[status.Source]), got)))
+					next[status.Source]++
+				}
+			}
+			ok(t, weft.WaitAll(sends...))
+		})
+	}
+}
