@@ -76,8 +76,11 @@ func TestRefusesWhatItCannotModel(t *testing.T) {
 
 // The table trades some modelled time for less Scratch, fewer connections and less contention for memory.
 func TestTableIsNearTheBest(t *testing.T) {
-	for _, m := range []Machine{RC(2, 1), RC(13, 1), RC(64, 1), RC(2, 16), RC(13, 6), RC(16, 16)} {
+	for _, m := range []Machine{RC(2, 1), RC(13, 1), RC(64, 1), RC(2, 16), RC(13, 6), RC(16, 16), UD(13, 1), UD(64, 1), UD(13, 6), UD(8, 32)} {
 		for kind := sched.Barrier; kind <= sched.Exscan; kind++ {
+			if m.MTU > 0 && kind != sched.Alltoall {
+				continue // no other row reads datagram
+			}
 			longest := 2 << 20
 			if kind >= sched.Gather && kind <= sched.Alltoall || kind == sched.ReduceScatter {
 				longest = 128 << 10

@@ -109,9 +109,13 @@ func TestPairwiseBoundsTransfersInFlight(t *testing.T) {
 }
 
 func TestDatagramsSendShortAlltoallDirectly(t *testing.T) {
-	call, topo := Call{Kind: Alltoall, Element: 8, Bytes: 8}, cluster(256, 8)
+	call, topo := Call{Kind: Alltoall, Element: 8, Bytes: 256}, cluster(256, 8)
 	assert.Equal(t, lanes, Choose(call, topo, Tuning{}))
 	assert.Equal(t, direct, Choose(call, topo, Tuning{Datagram: true}))
+
+	call.Bytes = 8
+	assert.Equal(t, direct, Choose(call, cluster(16, 1), Tuning{Datagram: true}))
+	assert.Equal(t, lanes, Choose(call, topo, Tuning{Datagram: true}), "a packet for each tiny block costs more than forwarding")
 }
 
 func TestUnsuitedAlgorithmFallsBackToTable(t *testing.T) {

@@ -52,7 +52,7 @@ var table = [...][]row{
 		{use: bruck},
 	},
 	Alltoall: {
-		{direct, func(s shape) bool { return s.datagram && s.block() <= 1*kib }},
+		{direct, func(s shape) bool { return s.datagram && s.block() <= 1*kib && (s.size <= 16 || s.block() > 128) }},
 		{pairwise, func(s shape) bool { return s.size <= 16 || s.bytes > 16*mib }},
 		{lanes, func(s shape) bool { return s.block() <= 256 || s.size >= 256 && s.block() <= 2*kib }},
 		{bruck, func(s shape) bool { return s.block() <= 32 || !s.local() && s.block() <= 256 }},
