@@ -14,6 +14,7 @@ type Stats struct {
 	RegisteredBytes int64  // memory registered with the card now
 	WorkRequests    uint64 // posted to the card's send queues
 	Doorbells       uint64 // calls that posted them, or that wrote to a socket
+	CopiedBytes     uint64 // by the processor, into or out of the buffers of an RDMA network
 	Retransmissions uint64 // of datagrams
 
 	Progress progress.Counters
@@ -41,7 +42,7 @@ func (c *Comm) Stats() Stats {
 	return Stats{
 		Host: Traffic(s.Near), Network: Traffic(s.Far), Transport: s.Network,
 		Connections: s.Transport.Connections, RegisteredBytes: s.Transport.RegisteredBytes,
-		WorkRequests: s.Transport.WorkRequests, Doorbells: s.Transport.Doorbells,
+		WorkRequests: s.Transport.WorkRequests, Doorbells: s.Transport.Doorbells, CopiedBytes: s.Transport.CopiedBytes,
 		Retransmissions: s.Transport.Retransmissions, Progress: s.Progress,
 	}
 }

@@ -72,6 +72,7 @@ type Stats struct {
 	RegisteredBytes int64  // memory registered with a card now
 	WorkRequests    uint64 // posted to send queues
 	Doorbells       uint64 // posting calls, or writing system calls
+	CopiedBytes     uint64 // into a card's buffers, and out of them or to the Sink
 	Retransmissions uint64
 }
 

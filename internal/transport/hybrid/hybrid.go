@@ -245,6 +245,7 @@ func (t *Transport) Stats() transport.Stats {
 		RegisteredBytes: a.RegisteredBytes + b.RegisteredBytes,
 		WorkRequests:    a.WorkRequests + b.WorkRequests,
 		Doorbells:       a.Doorbells + b.Doorbells,
+		CopiedBytes:     a.CopiedBytes + b.CopiedBytes,
 		Retransmissions: a.Retransmissions + b.Retransmissions,
 	}
 }

@@ -86,6 +86,8 @@ func (t *Transport) borrow(r *record, length int) verbs.Buffer {
 	return verbs.Buffer{Data: r.buffer[:length], Region: t.sendMemory}
 }
 
+func (t *Transport) copy(dst, src []byte) { t.stats.CopiedBytes += uint64(copy(dst, src)) }
+
 // Flush implements transport.Transport.
 func (t *Transport) Flush() {
 	c := t.batched

@@ -109,9 +109,10 @@ func (t *Transport) allocate() (err error) {
 	return err
 }
 
-// Traits implements transport.Transport.
+// Traits implements transport.Transport. A rendezvous registers the sender's buffer, so it pays only
+// where that beats copying.
 func (t *Transport) Traits() transport.Traits {
-	return transport.Traits{Name: "rc", EagerLimit: 2 * fragmentPayload}
+	return transport.Traits{Name: "rc", EagerLimit: registerAbove}
 }
 
 // Stats implements transport.Transport. The card retransmits unseen, so Retransmissions counts only

@@ -132,7 +132,7 @@ func (t *Transport) postPiece(c *connection) bool {
 		w.Buffer = verbs.Buffer{Data: piece, Region: op.registration.region}
 	default:
 		if w.Buffer = t.borrow(r, len(piece)); op.op == verbs.Write {
-			copy(w.Buffer.Data, piece)
+			t.copy(w.Buffer.Data, piece)
 		}
 	}
 	r.operation, r.local, t.awaited = op, piece, true
@@ -152,7 +152,7 @@ func (t *Transport) retirePiece(c *connection, r *record, err error) {
 	if err != nil {
 		op.err = err
 	} else if r.buffer != nil && op.op != verbs.Write {
-		copy(r.local, r.buffer)
+		t.copy(r.local, r.buffer)
 	}
 	if op.retired += len(r.local); op.retired == len(op.local) {
 		t.finished.push(op)

@@ -131,6 +131,7 @@ func (t *Transport) deliver(c *connection, fragment []byte) {
 		return
 	}
 	c.acknowledge(le.Uint32(fragment[4:]))
+	t.stats.CopiedBytes += uint64(len(data))
 	if p.remaining = remaining; first {
 		t.sink.Begin(p.id, &t.header, data)
 	} else {

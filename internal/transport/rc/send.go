@@ -69,7 +69,7 @@ func (t *Transport) sendFragment(c *connection, h *transport.Header, part []byte
 	if h != nil {
 		h.Encode(fragment[prefixSize:])
 	}
-	copy(fragment[size-len(part):], part)
+	t.copy(fragment[size-len(part):], part)
 	if inLane {
 		sealSlot(w.Buffer.Data, number)
 	}

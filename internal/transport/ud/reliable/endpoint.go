@@ -54,6 +54,7 @@ type Config struct {
 // Counters say what an endpoint has met.
 type Counters struct {
 	Retransmissions uint64
+	CopiedBytes     uint64 // into packets, from them to the Wire, and to the Sink
 	Duplicates      uint64 // packets that had arrived before
 	Foreign         uint64 // datagrams of another job or wire version, or not packets at all
 }
