@@ -19,7 +19,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// bin holds weft and every example.
+// bin holds weft and every example. In them WEFT_OFFLOAD=mlx5 drives a model of the card.
 var bin string
 
 func TestMain(m *testing.M) {
@@ -28,7 +28,7 @@ func TestMain(m *testing.M) {
 		log.Fatal(err)
 	}
 	defer os.RemoveAll(bin)
-	if output, err := exec.Command("go", "build", "-o", bin, "../cmd/weft", "./...").CombinedOutput(); err != nil {
+	if output, err := exec.Command("go", "build", "-tags", "cardmodel", "-ldflags", "-w", "-o", bin, "../cmd/weft", "./...").CombinedOutput(); err != nil {
 		log.Panicf("building the examples: %v\n%s", err, output)
 	}
 	m.Run()
@@ -148,6 +148,7 @@ func TestHPL(t *testing.T) {
 		verifies(t, "HPL on 2x3", "-n 6 hpl %s", sizes)
 	}
 	verifies(t, "HPL on 2x2", "%s -n 4 --hosts 4 hpl -n 403", overTCP)
+	verifies(t, "HPL on 2x3", "%s WEFT_OFFLOAD=mlx5 -n 6 --hosts 6 hpl -n 403", overTCP)
 }
 
 func TestPhases(t *testing.T) {
