@@ -19,6 +19,7 @@ import (
 	"github.com/weft-hpc/weft/internal/pool"
 	"github.com/weft-hpc/weft/internal/reach"
 	"github.com/weft-hpc/weft/internal/sched"
+	"github.com/weft-hpc/weft/internal/spin"
 )
 
 // Neighbours are the other processes of the host, by their index in its group.
@@ -80,6 +81,8 @@ type Board struct {
 	done      uint32
 	announced uint32
 	ring      ring
+	lull      spin.Lull
+	drafts    [slots]notice
 	awaited   int // the rank that holds up the first task, or nobody
 	asleep    bool
 	scratch   [2][]byte
@@ -114,7 +117,7 @@ func Open(memory *reach.Memory, neighbours Neighbours, place host.Place, members
 	if err != nil {
 		return nil, err
 	}
-	b := &Board{memory: memory, neighbours: neighbours, place: place, members: members, rank: rank, mapping: mapping}
+	b := &Board{memory: memory, neighbours: neighbours, place: place, members: members, rank: rank, mapping: mapping, lull: spin.NewLull()}
 	b.layOut()
 	return b, nil
 }
@@ -341,8 +344,15 @@ func (b *Board) announceOne(t *task) bool {
 	n.signature, n.done, n.staged = t.signature, b.done, offset
 	b.announced++
 	b.post(t, n)
-	kernel.PrefetchWrite(b.notice(b.rank, t.turn+1).firstByte())
+	kernel.PrefetchWrite(b.slot(b.rank, t.turn+1).firstByte())
 	return true
 }
 
-func (b *Board) publish(t *task, n *notice) { kernel.StoreRelease32(&n.stamp, t.turn+1) }
+// publish copies a draft to the board in one burst: peers are asking for its line, and would take it
+// back in any gap.
+func (b *Board) publish(t *task, draft *notice) {
+	n, stamp := b.slot(b.rank, t.turn), t.turn+1
+	draft.stamp = stamp
+	n.terms = draft.terms
+	kernel.StoreRelease32(&n.stamp, stamp)
+}

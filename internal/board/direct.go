@@ -31,14 +31,14 @@ func (b *Board) postDirect(t *task, n *notice) {
 		buffers.dst = b.memory.Locate(t.Dst)
 	}
 	if t.Reducer != nil {
-		b.offerSlice(t, n)
+		b.offerSlice(t)
 	} else {
 		clear(b.stagedBy(b.rank, t.turn, b.stagedBytes(t)))
 		edges := 0
 		for peer := range b.members {
 			edges += count(hasEdge(t, peer, b.rank)) + count(hasEdge(t, b.rank, peer))
 		}
-		n.remaining.Store(int64(edges * t.Bytes))
+		b.slot(b.rank, t.turn).remaining.Store(int64(edges * t.Bytes))
 	}
 	b.publish(t, n)
 }
@@ -71,24 +71,25 @@ func edgeOffsets(t *task, from, to int) (src, dst int) {
 	return src, dst
 }
 
-// workCopies takes what comes to this rank, then copies its own block, then helps with what it sends.
+// workCopies delivers what this rank sends, then copies its own block, then helps with what comes to
+// it. A sender that does the copying keeps its buffer in its own cache, ready to be written again.
 func (b *Board) workCopies(t *task) bool {
 	ranks := len(b.members)
 	if t.cursor < ranks && b.copyNext(t, ranks) {
 		return true
 	}
 	if dst, src := b.ownBlock(t); t.copied < len(dst) {
-		t.copied += copy(dst[t.copied:], src[t.copied:min(t.copied+reach.MaxPiece, len(src))])
+		t.copied += mem.Copy(dst[t.copied:], src[t.copied:min(t.copied+reach.MaxPiece, len(src))])
 		return true
 	}
-	if b.notice(b.rank, t.turn).remaining.Load() == 0 {
+	if b.slot(b.rank, t.turn).remaining.Load() == 0 {
 		b.end(t, nil)
 		return true
 	}
 	return t.cursor < 2*ranks && b.copyNext(t, 2*ranks)
 }
 
-// copyNext copies a piece of one of this rank's edges, which the cursor numbers inbound first.
+// copyNext copies a piece of one of this rank's edges, which the cursor numbers outbound first.
 func (b *Board) copyNext(t *task, limit int) bool {
 	if !b.enter(t) {
 		return false
@@ -97,7 +98,7 @@ func (b *Board) copyNext(t *task, limit int) bool {
 	ranks, work := len(b.members), reach.Halves(t.Bytes)
 	for ; t.cursor < limit; t.cursor++ {
 		peer := (b.rank + t.cursor) % ranks
-		from, to := peer, b.rank
+		from, to := b.rank, peer
 		if t.cursor >= ranks {
 			from, to = to, from
 		}
@@ -110,8 +111,8 @@ func (b *Board) copyNext(t *task, limit int) bool {
 			continue
 		}
 		if t.err = copyError(peer, b.copyPiece(t, from, to, start, end-start)); t.err == nil {
-			b.notice(b.rank, t.turn).remaining.Add(int64(start - end))
-			if b.notice(peer, t.turn).remaining.Add(int64(start-end)) == 0 {
+			b.slot(b.rank, t.turn).remaining.Add(int64(start - end))
+			if b.slot(peer, t.turn).remaining.Add(int64(start-end)) == 0 {
 				b.wake(peer)
 			}
 		}

@@ -26,6 +26,10 @@ func (b *Board) Try(c *Collective, patience int) Outcome {
 		return Declined
 	}
 	if !b.selfSufficient(&t) {
+		if patience > 0 {
+			b.lull.Wait()
+			b.lull.Learn(b.hear(&t))
+		}
 		for ; !b.hear(&t); patience-- {
 			if patience == 0 || t.err != nil {
 				kept := b.spare.Get()

@@ -35,19 +35,26 @@ type desk struct {
 	_       [2*lineSize - 4]byte
 	working atomic.Uint32 // the stamp of the collective whose buffers it may be touching
 	_       [2*lineSize - 4]byte
-	notices [slots]notice
+	slots   [slots]slot
+}
+
+type slot struct {
+	notice
+	remaining atomic.Int64 // bytes of shared work that must be done before the rank is
+	_         [lineSize - 8]byte
 }
 
 // A notice announces one rank's part in one collective, in one cache line.
 type notice struct {
-	stamp     uint32 // the collective's turn plus one, stored last
+	stamp uint32 // the collective's turn plus one, stored last
+	terms
+}
+
+type terms struct {
 	signature uint32
 	done      uint32 // the desk's, at that time
 	staged    uint32 // where the data is in the rank's staging area
 	inline    [inlineSize]byte
-
-	remaining atomic.Int64 // bytes of shared work that must be done before the rank is
-	_         [lineSize - 8]byte
 }
 
 // ready counts the bytes of a broadcast that are staged so far.
@@ -85,7 +92,16 @@ func (b *Board) layOut() {
 	b.staging = b.mapping[staging:]
 }
 
-func (b *Board) notice(rank int, turn uint32) *notice { return &b.desks[rank].notices[turn%slots] }
+func (b *Board) slot(rank int, turn uint32) *slot { return &b.desks[rank].slots[turn%slots] }
+
+// notice returns a rank's notice. This rank's own is its private draft, since a peer that reads the
+// published one may take the cache line away.
+func (b *Board) notice(rank int, turn uint32) *notice {
+	if rank == b.rank {
+		return &b.drafts[turn%slots]
+	}
+	return &b.slot(rank, turn).notice
+}
 
 // stagedBy returns the n bytes that a rank has staged for a turn.
 func (b *Board) stagedBy(rank int, turn uint32, n int) []byte {

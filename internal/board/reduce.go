@@ -61,32 +61,32 @@ func (b *Board) sliceClaims(t *task, owner int) *atomic.Uint64 {
 // poolClaim is where a pooled task's claims follow its data.
 func poolClaim(t *task) int { return roundUp(t.Bytes, lineSize) }
 
-func (b *Board) offerSlice(t *task, n *notice) {
+func (b *Board) offerSlice(t *task) {
 	reach.Work{}.Offer(b.sliceClaims(t, b.rank))
-	n.remaining.Store(int64(b.contribution(&t.Call)))
+	b.slot(b.rank, t.turn).remaining.Store(int64(b.contribution(&t.Call)))
 }
 
 // finishSlice counts n more bytes as combined.
 func (b *Board) finishSlice(t *task, n int) {
-	if b.notice(0, t.turn).remaining.Add(-int64(n)) == 0 && b.header.sleepers.Load() > 0 {
+	if b.slot(0, t.turn).remaining.Add(-int64(n)) == 0 && b.header.sleepers.Load() > 0 {
 		for rank := range b.members {
 			b.wake(rank)
 		}
 	}
 }
 
-func (b *Board) combined(t *task) bool { return b.notice(0, t.turn).remaining.Load() == 0 }
+func (b *Board) combined(t *task) bool { return b.slot(0, t.turn).remaining.Load() == 0 }
 
 func (b *Board) postPooled(t *task, n *notice) {
-	copy(b.given(t, b.rank), t.Src)
-	b.offerSlice(t, n)
+	mem.Copy(b.given(t, b.rank), t.Src)
+	b.offerSlice(t)
 	b.publish(t, n)
 }
 
 // workPooled combines into rank 0's staged data.
 func (b *Board) workPooled(t *task) bool {
 	if b.combined(t) {
-		copy(t.Dst, b.given(t, 0))
+		mem.Copy(t.Dst, b.given(t, 0))
 		b.end(t, nil)
 		return true
 	}
@@ -171,14 +171,14 @@ func (b *Board) scan(t *task, offset, n int) error {
 		next, err := b.operand(t, rank, offset, b.temporary(1, n), false)
 		if err == nil && t.Kind == sched.Exscan {
 			// Delivery may overwrite the operand.
-			next = b.temporary(1, copy(b.temporary(1, n), next))
+			next = b.temporary(1, mem.Copy(b.temporary(1, n), next))
 			err = b.deliver(t, rank, offset, sum)
 		}
 		if err != nil {
 			return err
 		}
 		if rank == 0 {
-			copy(sum, next)
+			mem.Copy(sum, next)
 		} else {
 			t.Reducer.Combine(sum, sum, next)
 		}
@@ -208,7 +208,7 @@ func (b *Board) operand(t *task, rank, offset int, space []byte, brief bool) (da
 
 func (b *Board) deliver(t *task, rank, offset int, data []byte) error {
 	if rank == b.rank {
-		copy(t.Dst[offset:], data)
+		mem.Copy(t.Dst[offset:], data)
 		return nil
 	}
 	to := b.notice(rank, t.turn).buffers().dst.Plus(offset)

@@ -35,7 +35,7 @@ func (r *ring) reserve(turn uint32, n int) (offset uint32, ok bool) {
 	if n == 0 {
 		return 0, true
 	}
-	size := uint64(roundUp(n, 2*lineSize))
+	size := uint64(roundUp(n, pageSize)) // a peer's prefetcher does not leave the page
 	start, inUse := r.end, r.ends[r.allDone%slots]
 	if used := start % stagingSize; used > 0 {
 		wrapped := start + stagingSize - used

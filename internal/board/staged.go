@@ -4,13 +4,14 @@ import (
 	"sync/atomic"
 
 	"github.com/weft-hpc/weft/internal/kernel"
+	"github.com/weft-hpc/weft/internal/mem"
 	"github.com/weft-hpc/weft/internal/sched"
 )
 
 // A broadcast is published in about this many parts, of at least minPart bytes, so that the other
 // ranks copy out while the root copies in.
 const (
-	parts   = 8
+	parts   = 4
 	minPart = 4 << 10
 )
 
@@ -34,23 +35,23 @@ func (b *Board) postStaged(t *task, n *notice) {
 	case len(t.Src) > t.Bytes && (t.Kind != sched.ReduceScatter || !t.InPlace):
 		// Nobody reads this rank's own block.
 		area, own := b.given(t, b.rank), b.rank*t.Bytes
-		copy(area, t.Src[:own])
-		copy(area[own+t.Bytes:], t.Src[own+t.Bytes:])
+		mem.Copy(area, t.Src[:own])
+		mem.Copy(area[own+t.Bytes:], t.Src[own+t.Bytes:])
 	default:
-		copy(b.given(t, b.rank), t.Src)
+		mem.Copy(b.given(t, b.rank), t.Src)
 	}
 	b.publish(t, n)
-	copy(b.ownBlock(t))
+	mem.Copy(b.ownBlock(t))
 }
 
 func (b *Board) postBroadcast(t *task, n *notice) {
 	area, part := b.given(t, b.rank), max(roundUp(t.Bytes/parts, lineSize), minPart)
-	ready := copy(area, t.Dst[:min(part, t.Bytes)])
-	kernel.StoreRelease32(n.ready(), uint32(ready))
+	ready := mem.Copy(area, t.Dst[:min(part, t.Bytes)])
+	*n.ready() = uint32(ready)
 	b.publish(t, n)
 	for ready < t.Bytes {
-		ready += copy(area[ready:], t.Dst[ready:min(ready+part, t.Bytes)])
-		kernel.StoreRelease32(n.ready(), uint32(ready))
+		ready += mem.Copy(area[ready:], t.Dst[ready:min(ready+part, t.Bytes)])
+		kernel.StoreRelease32(b.slot(b.rank, t.turn).ready(), uint32(ready))
 	}
 }
 
@@ -72,15 +73,15 @@ func (b *Board) assemble(t *task) {
 	switch {
 	case t.Bytes == 0:
 	case t.Kind == sched.Bcast:
-		copy(t.Dst, b.given(t, t.Root))
+		mem.Copy(t.Dst, b.given(t, t.Root))
 	case t.Kind == sched.Scatter:
-		copy(t.Dst, b.share(t, t.Root))
+		mem.Copy(t.Dst, b.share(t, t.Root))
 	case t.Reducer != nil:
 		b.foldStaged(t)
 	default:
 		for rank := range b.members {
 			if rank != b.rank {
-				copy(block(t.Dst, rank, t.Bytes), b.share(t, rank))
+				mem.Copy(block(t.Dst, rank, t.Bytes), b.share(t, rank))
 			}
 		}
 	}
@@ -92,7 +93,7 @@ func (b *Board) collectBroadcast(t *task) bool {
 		b.awaited = t.Root
 		return false
 	}
-	t.copied += copy(t.Dst[t.copied:], b.given(t, t.Root)[t.copied:ready])
+	t.copied += mem.Copy(t.Dst[t.copied:], b.given(t, t.Root)[t.copied:ready])
 	if t.copied == t.Bytes {
 		b.end(t, nil)
 	}
@@ -124,7 +125,7 @@ func (b *Board) foldStaged(t *task) {
 	case 0:
 		t.Reducer.Identity(t.Dst)
 	case 1:
-		copy(t.Dst, b.share(t, 0))
+		mem.Copy(t.Dst, b.share(t, 0))
 	default:
 		sum := b.share(t, 0)
 		for rank := 1; rank < ranks; rank++ {

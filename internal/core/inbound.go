@@ -3,6 +3,7 @@ package core
 import (
 	"fmt"
 
+	"github.com/weft-hpc/weft/internal/mem"
 	"github.com/weft-hpc/weft/internal/pool"
 	"github.com/weft-hpc/weft/internal/transport"
 )
@@ -50,7 +51,7 @@ func (s *sink) Begin(process int, h *transport.Header, data []byte) {
 
 // await starts an arrival, of which data has come, bound for into.
 func (p *peer) await(in arrival, into, data []byte) {
-	in.into, in.left = into[copy(into, data):], int(in.header.Length)-len(data)
+	in.into, in.left = into[mem.Copy(into, data):], int(in.header.Length)-len(data)
 	p.in = in
 }
 
@@ -65,7 +66,7 @@ func (s *sink) More(process int, data []byte) {
 	if p.err != nil || e.deaf {
 		return
 	}
-	p.in.into = p.in.into[copy(p.in.into, data):]
+	p.in.into = p.in.into[mem.Copy(p.in.into, data):]
 	if p.in.left -= len(data); p.in.left > 0 {
 		return
 	}

@@ -230,7 +230,7 @@ func (op *Op) take(m *message) {
 		p.await(arrival{header: p.in.header, op: op}, op.buf[:wanted], m.data[:m.length-p.in.left])
 		e.forget(m)
 	default:
-		copy(op.buf[:wanted], m.data)
+		mem.Copy(op.buf[:wanted], m.data)
 		e.forget(m)
 		op.finish(op.failure)
 	}
@@ -276,7 +276,7 @@ func (e *Engine) eagerArrived(p *peer, h *transport.Header, data []byte) {
 			p.await(arrival{header: *h, op: op}, into, data)
 			return
 		}
-		copy(into, data)
+		mem.Copy(into, data)
 		op.received()
 	case err != nil:
 		e.repay(p, length)
@@ -290,7 +290,7 @@ func (e *Engine) eagerArrived(p *peer, h *transport.Header, data []byte) {
 		if m.data = m.data[:length]; len(data) < length {
 			p.await(arrival{header: *h, message: m}, m.data, data)
 		} else {
-			copy(m.data, data)
+			mem.Copy(m.data, data)
 		}
 		c.keep(m, box)
 	}

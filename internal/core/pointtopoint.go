@@ -180,7 +180,7 @@ func (c *Comm) express(buf []byte, element int, key match.Key, status *Status) b
 		return false
 	}
 	*status = Status{Source: match.Key(h.A).Source(), Tag: match.Key(h.A).Tag(), Count: count}
-	copy(buf, data)
+	mem.Copy(buf, data)
 	e.Shm.Consume()
 	e.repay(e.peer(process), len(data))
 	return true

@@ -214,7 +214,7 @@ func (e *Engine) pieceArrived(p *peer, h *transport.Header, data []byte) {
 		p.await(arrival{header: *h, op: op}, into, data)
 		return
 	}
-	op.moved(copy(into, data))
+	op.moved(mem.Copy(into, data))
 }
 
 // moved counts a piece that has arrived.

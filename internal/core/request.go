@@ -164,11 +164,15 @@ func (r Request) Test() (bool, error) {
 	if e == nil {
 		return true, err
 	}
+	e.Shm.KeepBack()
 	worked := true
 	for i := 0; worked && i < testPolls && !r.ended(); i++ {
 		worked = e.Poll()
 	}
 	ended, err := r.ended(), r.outcome()
+	if ended || worked {
+		e.idleTests = 0
+	}
 	idle := !ended && !worked && e.idled()
 	e.Leave()
 	if idle {

@@ -16,6 +16,7 @@ import (
 	"github.com/weft-hpc/weft/internal/host"
 	"github.com/weft-hpc/weft/internal/network"
 	"github.com/weft-hpc/weft/internal/sched"
+	"github.com/weft-hpc/weft/internal/spin"
 	"github.com/weft-hpc/weft/internal/transport"
 	"github.com/weft-hpc/weft/internal/transport/shm"
 )
@@ -155,11 +156,12 @@ func (e *opening) open(extensions []Extension) (err error) {
 	}
 	e.Memory.Group = e.Group
 	e.crowded = e.Group.Crowded || job.OneMachine && len(members) < job.Size && job.Size > launcherCores()
-	if !e.crowded {
-		e.expressPatience = expressPauses
-	}
 	if e.Shm, err = shm.Open(e.Group, job.Size, (*sink)(e.Engine)); err != nil {
 		return err
+	}
+	if !e.crowded {
+		e.expressPatience = spin.Pauses(expressWait)
+		e.Shm.Pace()
 	}
 	if e.Network.RDMA != nil {
 		e.Group.Heap.OnChunk = e.register

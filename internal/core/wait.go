@@ -22,7 +22,7 @@ type waiting struct {
 	sleepers pool.List[sleeper]
 	watchers int // operations awaited through a channel
 
-	expressPatience int // pauses for which a call looks for a neighbour before it sets up a wait
+	expressPatience int // expressWait in pauses
 	spinBudget      time.Duration
 	idleTests       int
 	sleepOn         [2]unix.PollFd
@@ -50,8 +50,8 @@ const (
 	// milliseconds, so this is for waits that are long anyway.
 	yieldAfter = 200 * time.Microsecond
 
-	// expressPauses is a microsecond or two.
-	expressPauses = 64
+	// expressWait is how long a call looks for a neighbour before it sets up a wait.
+	expressWait = 1500 * time.Nanosecond
 
 	// lingerPolls are tried by a goroutine that would otherwise be woken by another.
 	lingerPolls = 256
@@ -113,6 +113,7 @@ func (e *Engine) drive(cancel <-chan struct{}, requests []Request) {
 	e.Shm.SetDriving(true)
 	var s stall
 	for seen := e.completions; ; {
+		e.Shm.KeepBack()
 		worked := e.Poll()
 		if e.completions != seen {
 			if seen = e.completions; firstEnded(requests) >= 0 {
@@ -200,7 +201,7 @@ func (e *Engine) giveWay() {
 
 // idled counts a fruitless Test, and reports whether its caller should give way as a driver would.
 func (e *Engine) idled() bool {
-	if e.idleTests++; e.idleTests < 4*e.pollsPerLook() {
+	if e.idleTests++; e.idleTests < 16*e.pollsPerLook() {
 		return false
 	}
 	e.idleTests = 0

@@ -10,6 +10,18 @@ func Pause()
 //go:noescape
 func PrefetchWrite(p *byte)
 
+// PrefetchWriteAll is PrefetchWrite for every line of b.
+func PrefetchWriteAll(b []byte) {
+	for at := 0; at < len(b); at += blockSize {
+		PrefetchWrite(&b[at])
+	}
+}
+
+// Prefetch asks for the cache line of p, to read. It never faults.
+//
+//go:noescape
+func Prefetch(p *byte)
+
 // Ticks reads the processor's constant-rate counter. Its rate depends on the machine, and it is not
 // ordered against neighbouring instructions.
 func Ticks() int64

@@ -13,6 +13,12 @@ TEXT ·PrefetchWrite(SB), NOSPLIT, $0-8
 	BYTE $0x0f; BYTE $0x0d; BYTE $0x08
 	RET
 
+// func Prefetch(p *byte)
+TEXT ·Prefetch(SB), NOSPLIT, $0-8
+	MOVQ       p+0(FP), AX
+	PREFETCHT0 (AX)
+	RET
+
 // func Ticks() int64
 TEXT ·Ticks(SB), NOSPLIT, $0-8
 	RDTSC

@@ -12,6 +12,12 @@ TEXT ·PrefetchWrite(SB), NOSPLIT, $0-8
 	PRFM (R0), PSTL1KEEP
 	RET
 
+// func Prefetch(p *byte)
+TEXT ·Prefetch(SB), NOSPLIT, $0-8
+	MOVD p+0(FP), R0
+	PRFM (R0), PLDL1KEEP
+	RET
+
 // func Ticks() int64
 TEXT ·Ticks(SB), NOSPLIT, $0-8
 	MRS  CNTVCT_EL0, R0

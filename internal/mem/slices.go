@@ -40,35 +40,6 @@ func Borrow[T any](p *T) []byte {
 	return unsafe.Slice(*(**byte)(unsafe.Pointer(&address)), unsafe.Sizeof(*p))
 }
 
-// Piece is the most to give one uninterruptible copy or kernel: the collector waits for those.
-const Piece = 256 << 10
-
-// Copy is the built-in copy for slices that may be long.
-func Copy(dst, src []byte) int {
-	if len(src) <= Piece {
-		return copy(dst, src)
-	}
-	return copyPieces(dst, src)
-}
-
-func copyPieces(dst, src []byte) int {
-	n := min(len(dst), len(src))
-	if start(dst) == start(src) {
-		return n
-	} else if Overlap(dst, src) {
-		return copy(dst, src)
-	}
-	for at := 0; at < n; at += Piece {
-		copyPiece(dst[at:], src[at:min(at+Piece, n)])
-	}
-	return n
-}
-
-// copyPiece's prologue is where the goroutine can be preempted.
-//
-//go:noinline
-func copyPiece(dst, src []byte) { copy(dst, src) }
-
 // Convert returns s as a slice of To, which must have From's underlying type.
 func Convert[To, From any](s []From) []To {
 	return unsafe.Slice((*To)(unsafe.Pointer(unsafe.SliceData(s))), len(s))

@@ -56,7 +56,7 @@ func (m *Memory) Read(member int, dst []byte, from Location) error {
 		return cma.Read(m.Group.Members[member].PID, dst, uintptr(from.Address))
 	}
 	src, err := m.View(from, len(dst))
-	copy(dst, src)
+	mem.Copy(dst, src)
 	return err
 }
 
@@ -66,6 +66,6 @@ func (m *Memory) Write(member int, src []byte, to Location) error {
 		return cma.Write(m.Group.Members[member].PID, src, uintptr(to.Address))
 	}
 	dst, err := m.View(to, len(src))
-	copy(dst, src)
+	mem.Copy(dst, src)
 	return err
 }

@@ -19,7 +19,7 @@ const (
 	maxBackoff = 64
 
 	// patience is how long an offer stands, in microseconds: about what the system calls would take.
-	patience = 3
+	patience = 12
 )
 
 // offer reports whether it has offered p to its target.

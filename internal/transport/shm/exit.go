@@ -9,7 +9,7 @@ func (t *Transport) Salvage(member, current int) {
 	if current >= 0 && current%maxLanes == lane {
 		return // what came before the current message has been delivered
 	}
-	for r, end := &t.inbox[lane], t.inbox[lane].head+cellCount; int32(end-r.head) > 0; t.drain(lane) {
+	for r, end := &t.inbox[lane], t.inbox[lane].head+cellCount; int32(end-r.head) > 0; t.drain(r) {
 		if _, ready := r.next(); !ready {
 			return
 		}

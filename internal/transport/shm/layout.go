@@ -16,6 +16,7 @@ const (
 	cellCount = 512
 	ringSize  = 256 << 10
 	lineSize  = 64
+	pageSize  = 4 << 10
 
 	// inlineSize bytes of payload share a cache line with their header and its flag.
 	inlineSize = lineSize - 8 - transport.HeaderSize
@@ -39,6 +40,7 @@ type home struct {
 		atomic.Uint64
 		_ [len(line{}) - 8]byte
 	}
+	_     [3*pageSize - (2+Words)*len(line{})]byte
 	lanes [maxLanes]lane
 }
 
@@ -52,6 +54,8 @@ const (
 // A lane is a ring of cells, and a ring of bytes for the payloads that do not fit in them. Payload
 // never lands on a cell, so stale bytes cannot pass for a flag.
 type lane struct {
+	_ line // Go's nil checks read a large struct's first byte, and would take that line from its writer
+
 	// The senders' side. Positions count up and wrap at 2³².
 	owner              atomic.Uint32 // 1 + the member that holds a shared lane
 	tail, ringTail     uint32
@@ -63,15 +67,18 @@ type lane struct {
 	blocked  atomic.Uint64 // a bit for each sender that found no room
 	_        [len(line{}) - 16]byte
 
+	_     [pageSize - 3*len(line{})]byte
 	cells [cellCount]cell
 	ring  [ringSize]byte
 }
 
 // A cell carries one fragment of a message.
 type cell struct {
-	stamp  uint32 // the cell's position plus one, stored last
-	sender uint16
-	form   uint16
+	mark uint64 // stored last: the position plus one, the sender, and the form
+	content
+}
+
+type content struct {
 	header transport.Header
 	inline [inlineSize]byte // the payload, or an extent
 }
@@ -83,6 +90,14 @@ const (
 	formLater                // another extent
 )
 
+func markOf(position uint32, sender int, form uint16) uint64 {
+	return uint64(position+1) | uint64(sender)<<32 | uint64(form)<<48
+}
+
+func (c *cell) sender() uint16 { return uint16(c.mark >> 32) }
+
+func (c *cell) form() uint16 { return uint16(c.mark >> 48) }
+
 // extent is a fragment's place in the ring.
 type extent struct{ start, length uint32 }
 
@@ -90,11 +105,18 @@ func (x extent) end() uint32 { return x.start + roundUp(x.length) }
 
 func roundUp(n uint32) uint32 { return (n + lineSize - 1) &^ (lineSize - 1) }
 
-func (c *cell) extent() *extent { return (*extent)(unsafe.Pointer(&c.inline)) }
+func (c *content) extent() *extent { return (*extent)(unsafe.Pointer(&c.inline)) }
 
 func (c *cell) firstByte() *byte { return (*byte)(unsafe.Pointer(c)) }
 
-func (c *cell) holds(position uint32) bool { return atomic.LoadUint32(&c.stamp) == position+1 }
+func (c *cell) holds(position uint32) bool { return uint32(atomic.LoadUint64(&c.mark)) == position+1 }
+
+// cell returns the cell for a position. Their order is scrambled, or the receiver's prefetcher would
+// take lines that the sender is about to write.
+func (l *lane) cell(position uint32) *cell {
+	at := position % cellCount
+	return &l.cells[at*(at+1)/2%cellCount]
+}
 
 func (l *lane) progress() uint64 { return atomic.LoadUint64(&l.consumed) }
 

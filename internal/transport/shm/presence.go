@@ -22,10 +22,8 @@ func (t *Transport) ArmHelper() (within time.Duration, ready bool) { return t.ar
 func (t *Transport) arm(who uint32) (within time.Duration, ready bool) {
 	t.armed = who
 	t.home.listening.Store(who)
-	for i := range t.inbox {
-		if _, ready = t.inbox[i].next(); ready {
-			return 0, true
-		}
+	if t.firstReady() != nil {
+		return 0, true
 	}
 	t.refusals = slices.DeleteFunc(t.refusals, func(n *neighbour) bool {
 		n.listed = n.refusal != accepted && !n.dropped

@@ -4,12 +4,16 @@ import "github.com/weft-hpc/weft/internal/kernel"
 
 // receiver is this process's position in one lane of its inbox.
 type receiver struct {
+	index          int
 	lane           *lane
 	head, ringHead uint32
+	streak         int    // messages in a row that were there at the first look
+	fetched        int32  // cells from head on that are known to be written
+	guess          uint32 // the length of the next payload
 }
 
 func (r *receiver) next() (*cell, bool) {
-	c := &r.lane.cells[r.head%cellCount]
+	c := r.lane.cell(r.head)
 	return c, c.holds(r.head)
 }
 
@@ -22,9 +26,12 @@ func (t *Transport) Poll() bool {
 	t.paused = false
 	worked := false
 	for i := range t.inbox {
-		if _, ready := t.inbox[i].next(); ready {
-			t.drain(i)
+		r := &t.inbox[i]
+		if _, ready := r.next(); ready {
+			t.drain(r)
 			worked = true
+		} else {
+			r.streak = 0
 		}
 	}
 	return worked
@@ -34,20 +41,21 @@ func (t *Transport) Poll() bool {
 // what the program waits for, whose next receive is better posted before the next message is read.
 func (t *Transport) Pause() { t.paused = true }
 
-func (t *Transport) drain(index int) {
-	r := &t.inbox[index]
-	for range pollCells {
+// drain delivers the cell at the head of a lane, which is ready, and those known to follow. A look for
+// one more would wait for a cache line, perhaps after the caller's wait is over.
+func (t *Transport) drain(r *receiver) {
+	for more := true; more; more = r.fetched > 0 && !t.paused {
 		c, ready := r.next()
 		if !ready {
 			break
 		}
-		sender := t.neighbours[c.sender].Process
-		r.head++
-		if c.form == formInline {
+		t.pass(r, c)
+		sender := t.neighbours[c.sender()].Process
+		if c.form() == formInline {
 			t.sink.Begin(sender, &c.header, c.inline[:c.header.Length])
 		} else {
 			x := *c.extent()
-			if c.form == formFirst {
+			if c.form() == formFirst {
 				t.sink.Begin(sender, &c.header, r.lane.bytes(x))
 			} else {
 				t.sink.More(sender, r.lane.bytes(x))
@@ -55,19 +63,15 @@ func (t *Transport) drain(index int) {
 			r.ringHead = x.end()
 			r.publish()
 		}
-		if t.paused {
-			break
-		}
 	}
-	t.release(index)
+	t.release(r)
 }
 
 // release gives a lane's senders the room that has been made.
-func (t *Transport) release(index int) {
-	r := &t.inbox[index]
+func (t *Transport) release(r *receiver) {
 	r.publish()
 	if r.lane.blocked.Load() != 0 {
-		t.unblock(index, r.lane.blocked.Swap(0))
+		t.unblock(r.index, r.lane.blocked.Swap(0))
 	}
 }
 

@@ -3,6 +3,7 @@ package shm
 import (
 	"github.com/weft-hpc/weft/internal/host"
 	"github.com/weft-hpc/weft/internal/kernel"
+	"github.com/weft-hpc/weft/internal/mem"
 	"github.com/weft-hpc/weft/internal/transport"
 )
 
@@ -18,12 +19,15 @@ const (
 const (
 	// A message is cut into about this many fragments, within these bounds: the receiver can start
 	// no sooner than the first is in, but each costs a cache line's journey.
-	fragments   = 8
-	minFragment = 2 << 10
-	maxFragment = 16 << 10
+	fragments   = 4
+	minFragment = 4 << 10
+	maxFragment = 32 << 10
 
 	// warmBytes of the ring are claimed for this core after a send, ready for one like it.
 	warmBytes = 2 << 10
+
+	// cellsAhead of the tail are claimed likewise.
+	cellsAhead = 6
 
 	lockAttempts = 200
 )
@@ -40,9 +44,9 @@ func (t *Transport) Send(peer int, h *transport.Header, payload []byte, progress
 	}
 	var done bool
 	if len(payload) <= inlineSize {
-		done = t.sendInline(n.lane, h, payload)
+		done = t.sendInline(n, h, payload)
 	} else {
-		progress = t.sendFragments(n.lane, h, payload, progress)
+		progress = t.sendFragments(n, h, payload, progress)
 		done = progress == len(payload)
 	}
 	n.refusal = accepted
@@ -52,25 +56,38 @@ func (t *Transport) Send(peer int, h *transport.Header, payload []byte, progress
 	// This frees a shared lane, and on any is the fence between the cells and the look at listening.
 	// A fence on the cell itself would let the receiver take its line back half written.
 	n.lane.owner.Store(0)
+	t.sent, t.lapsed = true, true
 	n.wake()
 	return progress, done
 }
 
-func (t *Transport) sendInline(l *lane, h *transport.Header, payload []byte) bool {
+func (t *Transport) sendInline(n *neighbour, h *transport.Header, payload []byte) bool {
+	l := n.lane
 	if !l.room(l.ringTail) {
 		return false
 	}
-	c := &l.cells[l.tail%cellCount]
-	c.sender, c.form, c.header = uint16(t.group.Index), formInline, *h
-	copy(c.inline[:], payload)
-	kernel.StoreRelease32(&c.stamp, l.tail+1)
-	l.tail++
-	kernel.PrefetchWrite(l.cells[(l.tail+2)%cellCount].firstByte())
+	draft := content{header: *h}
+	copy(draft.inline[:], payload)
+	t.publish(n, &draft, formInline)
 	return true
 }
 
-func (t *Transport) sendFragments(l *lane, h *transport.Header, payload []byte, sent int) int {
+// publish writes a cell in one burst: the receiver is asking for its line, and would take it back in
+// any gap.
+func (t *Transport) publish(n *neighbour, draft *content, form uint16) {
+	c, mark := n.lane.cell(n.lane.tail), markOf(n.lane.tail, t.group.Index, form)
+	c.content = *draft
+	kernel.StoreRelease64(&c.mark, mark)
+	kernel.PrefetchWrite(n.lane.cell(n.lane.tail + cellsAhead).firstByte())
+	n.lane.tail++
+}
+
+func (t *Transport) sendFragments(n *neighbour, h *transport.Header, payload []byte, sent int) int {
+	l := n.lane
 	size := min(max(int(roundUp(uint32(len(payload)/fragments))), minFragment), maxFragment)
+	if sent == 0 && !t.sent {
+		l.ringTail = nextPage(l.ringTail)
+	}
 	for sent < len(payload) {
 		x := extent{start: l.ringTail, length: uint32(min(len(payload)-sent, size))}
 		if left := ringSize - x.start%ringSize; left < x.length {
@@ -79,16 +96,15 @@ func (t *Transport) sendFragments(l *lane, h *transport.Header, payload []byte, 
 		if !l.room(x.end()) {
 			return sent
 		}
-		copy(l.bytes(x), payload[sent:])
-		c := &l.cells[l.tail%cellCount]
-		c.sender, c.form, c.header, *c.extent() = uint16(t.group.Index), formLater, *h, x
+		mem.Copy(l.bytes(x), payload[sent:][:x.length])
+		draft, form := content{header: *h}, formLater
 		if sent == 0 {
-			c.form = formFirst
+			form = formFirst
 		}
-		kernel.StoreRelease32(&c.stamp, l.tail+1)
+		*draft.extent() = x
+		t.publish(n, &draft, form)
 		sent += int(x.length)
 		l.ringTail = x.end()
-		l.tail++
 	}
 	l.warm(min(len(payload), warmBytes))
 	return sent
@@ -97,10 +113,12 @@ func (t *Transport) sendFragments(l *lane, h *transport.Header, payload []byte, 
 // warm takes the next bytes of the ring from the receiver's cache now, while it is busy with this
 // message, and not on the critical path of the next.
 func (l *lane) warm(bytes int) {
-	for at := uint32(0); at < uint32(bytes); at += lineSize {
-		kernel.PrefetchWrite(&l.ring[(l.ringTail+at)%ringSize])
-	}
+	kernel.PrefetchWriteAll(l.ring[nextPage(l.ringTail)%ringSize:][:bytes])
 }
+
+// nextPage is where a message starts unless it follows another at once. The receiver's prefetcher,
+// which runs on past the end of a message, stops at the end of its page.
+func nextPage(position uint32) uint32 { return (position + pageSize - 1) &^ (pageSize - 1) }
 
 // room reports whether a cell is free, and the ring up to ringEnd.
 func (l *lane) room(ringEnd uint32) bool {
@@ -143,8 +161,8 @@ func (t *Transport) acquire(l *lane) bool {
 		return false
 	}
 	// The holder is dead. It may have published a cell and not yet counted it.
-	if c := &l.cells[l.tail%cellCount]; c.holds(l.tail) {
-		if c.form != formInline {
+	if c := l.cell(l.tail); c.holds(l.tail) {
+		if c.form() != formInline {
 			l.ringTail = c.extent().end()
 		}
 		l.tail++

@@ -26,9 +26,10 @@ type Transport struct {
 
 	armed    uint32 // what home.listening was set to
 	paused   bool
-	peeked   int          // the lane
+	peeked   *receiver
 	refusals []*neighbour // may have refused a Send
 	suspects []*neighbour // may need a Nudge
+	pace
 }
 
 // neighbour is what this process knows of another's home.
@@ -74,7 +75,7 @@ func Open(group *host.Group, processes int, sink transport.Sink) (*Transport, er
 	}
 	t.home = t.neighbours[group.Index].home
 	for i := range t.inbox {
-		t.inbox[i].lane = &t.home.lanes[i]
+		t.inbox[i] = receiver{index: i, lane: &t.home.lanes[i]}
 	}
 	return t, nil
 }
