@@ -10,7 +10,6 @@ import (
 	"slices"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -235,13 +234,11 @@ func TestNames(t *testing.T) {
 
 func TestProcessorHints(t *testing.T) {
 	var words [2]uint32
-	before := Ticks()
 	Pause()
+	Prefetch(nil)
 	PrefetchWrite(nil)
 	StoreRelease32(&words[0], 0xfffffffe)
 	assert.Equal(t, [2]uint32{0xfffffffe, 0}, [2]uint32{atomic.LoadUint32(&words[0]), words[1]})
-	time.Sleep(time.Millisecond)
-	assert.Greater(t, Ticks(), before)
 }
 
 func BenchmarkKernels(b *testing.B) {

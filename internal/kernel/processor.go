@@ -22,10 +22,6 @@ func PrefetchWriteAll(b []byte) {
 //go:noescape
 func Prefetch(p *byte)
 
-// Ticks reads the processor's constant-rate counter. Its rate depends on the machine, and it is not
-// ordered against neighbouring instructions.
-func Ticks() int64
-
 // Fence makes the caller's earlier stores visible before its later loads.
 func Fence() {
 	var word atomic.Uint32

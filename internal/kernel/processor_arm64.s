@@ -17,9 +17,3 @@ TEXT ·Prefetch(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	PRFM (R0), PLDL1KEEP
 	RET
-
-// func Ticks() int64
-TEXT ·Ticks(SB), NOSPLIT, $0-8
-	MRS  CNTVCT_EL0, R0
-	MOVD R0, ret+0(FP)
-	RET
