@@ -29,20 +29,22 @@ type Comm struct {
 	executors []Executor
 	deputation
 	shrinking shrinking
+	origin    origin
 
 	place    host.Place // of the board, if all ranks share a host
 	board    *board.Board
 	onBoards bool // it is in the engine's boards
 
-	pending   int // transfers and collectives
-	closed    bool
-	closer    *Op  // ends when nothing is pending
-	troubled  bool // some rank may be dead or have left, so that absence is worth asking
-	broken    error
-	closedBy  map[int]bool // the ranks known to have closed it
-	anyone    int          // waits outside the mailboxes that any rank could end
-	anyoneAge int32
-	present   int // the ranks before this one are known to be absent
+	pending    int // transfers and collectives
+	closed     bool
+	closer     *Op  // ends when nothing is pending
+	troubled   bool // some rank may be dead or have left, so that absence is worth asking
+	broken     error
+	closedBy   map[int]bool // the ranks known to have closed it
+	anyone     int          // waits outside the mailboxes that any rank could end
+	anyoneAge  int32
+	sendersAge int32
+	present    int // the ranks before this one are known to be absent
 }
 
 // group is the membership of a communicator, which its duplicates share.
@@ -97,7 +99,7 @@ func (e *Engine) comm(context uint64) *Comm {
 	c := e.comms[context]
 	if c == nil {
 		// A peer can finish making a communicator only after this rank has started to.
-		if e.creating == 0 || e.tombs.find(context) != nil {
+		if len(e.creating) == 0 || e.tombs.find(context) != nil {
 			return nil
 		}
 		c = &Comm{engine: e, context: context}
@@ -109,9 +111,11 @@ func (e *Engine) comm(context uint64) *Comm {
 
 // adopt makes the communicator that the ranks have agreed on.
 func (e *Engine) adopt(context uint64, g *group, place host.Place) *Comm {
-	e.creating++
-	c := e.comm(context)
-	e.creating--
+	c := e.comms[context]
+	if c == nil {
+		c = &Comm{engine: e, context: context}
+		e.comms[context] = c
+	}
 	c.group, c.place = g, place
 	if c.troubled = e.troubled || c.troubled; c.troubled {
 		c.broken = e.firstDeath(c)

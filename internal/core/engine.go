@@ -54,7 +54,7 @@ type Engine struct {
 	nextNumber uint32
 	claimWords claimWords
 
-	creating    int // communicators being made
+	creating    []origin // of the communicators being made
 	nextContext uint64
 	executors   []func(*Comm) (Executor, error)
 	service     Service

@@ -101,13 +101,13 @@ func (e *Engine) dispatch(p *peer, h *transport.Header, payload []byte) {
 	case kindCredit:
 		p.credit += int(h.A)
 	case kindAsk:
-		e.askArrived(p, h)
+		e.askArrived(p, h, payload)
 	case kindClosed, kindFinished, kindAbort, kindHalt:
 		if c := e.comm(h.Context); c != nil {
 			c.answerArrived(h, payload)
 		}
 	case kindReport, kindCanvass:
-		e.canvassArrived(p, h)
+		e.canvassArrived(p, h, payload)
 	case kindVerdict, kindExcused:
 		e.rulingArrived(p, h, payload)
 	case kindHello:

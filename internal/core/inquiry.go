@@ -2,6 +2,7 @@ package core
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/weft-hpc/weft/internal/fault"
@@ -75,6 +76,22 @@ func (c *Comm) inquire() {
 	}
 	if c.troubled {
 		c.reviewBoard()
+		c.askReceivers()
+	}
+}
+
+// askReceivers asks after the offers that nobody has taken, in case they lie with a rank that will
+// never have the communicator.
+func (c *Comm) askReceivers() {
+	if !due(&c.sendersAge) {
+		return
+	}
+	asked := map[*peer]bool{}
+	for _, op := range c.engine.handshakes {
+		if op.comm == c && op.sending && !asked[op.peer] {
+			asked[op.peer] = true
+			c.ask(slices.Index(c.processes, int32(op.peer.process)), nil)
+		}
 	}
 }
 
@@ -113,12 +130,24 @@ func (c *Comm) ask(rank int, x *Collective) {
 			h.Flags |= flagClosing
 		}
 	}
-	c.engine.summon(c.peer(rank), h, nil)
+	c.engine.summon(c.peer(rank), h, encode(c.engine, c.origin))
 }
 
-func (e *Engine) askArrived(p *peer, h *transport.Header) {
+// questioned returns the communicator that a peer asks about, or nil if this rank has closed it or
+// will never have it: a death can fail Split here and let it succeed there.
+func (e *Engine) questioned(context uint64, from origin) *Comm {
+	c := e.comm(context)
+	if c != nil && c.group == nil && !slices.Contains(e.creating, from) {
+		c.dissolve()
+		e.tombs.add(c)
+		return nil
+	}
+	return c
+}
+
+func (e *Engine) askArrived(p *peer, h *transport.Header, payload []byte) {
 	answer := transport.Header{Context: h.Context, A: h.A}
-	c := e.comm(h.Context)
+	c := e.questioned(h.Context, decode[origin](payload))
 	switch {
 	case c != nil && c.group == nil:
 		return

@@ -35,7 +35,7 @@ type verdict struct {
 
 // Shrink returns a communicator of the ranks that are left.
 func (c *Comm) Shrink() (*Comm, error) {
-	return c.create(func() (identity, *group, error) {
+	return c.create(origin{parent: c.context, shrink: 1}, func() (identity, *group, error) {
 		e, s := c.engine, &c.shrinking
 		if c.closed {
 			return identity{}, nil, fault.ErrClosed
@@ -113,7 +113,7 @@ func (c *Comm) canvass() {
 func (c *Comm) call(p *peer, kind uint8) {
 	e := c.engine
 	e.recount(p, e.deaths)
-	e.summon(p, transport.Header{Kind: kind, Context: c.context, A: c.shrinking.round, B: uint64(c.turn)}, nil)
+	e.summon(p, transport.Header{Kind: kind, Context: c.context, A: c.shrinking.round, B: uint64(c.turn)}, encode(e, c.origin))
 }
 
 // remind repeats what a long Shrink has said, also to the ranks that may be waiting to send here.
@@ -188,8 +188,8 @@ func (e *Engine) sendVerdict(p *peer, context uint64, v *verdict) {
 }
 
 // canvassArrived answers a report, or the chair's call for one.
-func (e *Engine) canvassArrived(p *peer, h *transport.Header) {
-	c, v := e.comm(h.Context), e.tombs.verdict(h.Context)
+func (e *Engine) canvassArrived(p *peer, h *transport.Header, payload []byte) {
+	c, v := e.questioned(h.Context, decode[origin](payload)), e.tombs.verdict(h.Context)
 	if c != nil {
 		v = c.shrinking.verdict
 	}

@@ -33,19 +33,26 @@ func (e *Engine) propose(ranks int) identity {
 	}
 }
 
+// An origin is the call that makes a communicator, in terms that all its ranks share.
+type origin struct {
+	parent uint64
+	shrink uint64 // 1 for Shrink, which alone may follow a call that a death has failed
+}
+
 // create runs a collective that makes a communicator. agree is called with the lock held, and
 // returns a nil group to a rank that gets none.
-func (c *Comm) create(agree func() (identity, *group, error)) (*Comm, error) {
+func (c *Comm) create(from origin, agree func() (identity, *group, error)) (*Comm, error) {
 	e := c.engine
 	e.Enter()
-	e.creating++
+	e.creating = append(e.creating, from)
 	id, g, err := agree()
 	var made *Comm
 	if err == nil && g != nil {
 		made = e.adopt(id.context, g, id.place)
-		made.closed = e.left
+		made.closed, made.origin = e.left, from
 	}
-	if e.creating--; e.creating == 0 && !e.stopped {
+	i := slices.Index(e.creating, from)
+	if e.creating = slices.Delete(e.creating, i, i+1); len(e.creating) == 0 && !e.stopped {
 		for _, other := range e.comms {
 			if other.group == nil {
 				other.dissolve() // its messages were late, not early
@@ -61,7 +68,7 @@ func (c *Comm) create(agree func() (identity, *group, error)) (*Comm, error) {
 
 // Dup returns a communicator of the same ranks. Its purpose is that of the call that it is part of.
 func (c *Comm) Dup(purpose Purpose) (*Comm, error) {
-	made, err := c.create(func() (identity, *group, error) {
+	made, err := c.create(origin{parent: c.context}, func() (identity, *group, error) {
 		id := make([]identity, 1)
 		if c.rank == 0 && !c.closed {
 			id[0] = c.engine.propose(c.Size())
@@ -86,7 +93,7 @@ func (c *Comm) Split(color, key int) (*Comm, error) {
 		color, key, rank int
 		identity
 	}
-	made, err := c.create(func() (identity, *group, error) {
+	made, err := c.create(origin{parent: c.context}, func() (identity, *group, error) {
 		wishes := make([]wish, c.Size())
 		if wishes[c.rank] = (wish{color: color, key: key, rank: c.rank}); color >= 0 && !c.closed {
 			wishes[c.rank].identity = c.engine.propose(c.Size())

@@ -27,13 +27,13 @@ const (
 	kindCredit // A bytes of eager messages have been received
 
 	// Context is the communicator, and A a turn and a rank, as in a match key.
-	kindAsk      // are you still to come? B is the asker's signature, and its rank the addressee's
+	kindAsk      // are you still to come? B is the asker's signature and rank; the payload is an origin
 	kindClosed   // that rank has closed the communicator
 	kindFinished // that rank has sent all that it will for the turn
 	kindAbort    // the turn has failed with the payload's error
 	kindHalt     // that rank's Deputy takes no part from the turn on, for the payload's error
 
-	// Context is the communicator, A a round of Shrink, and B the sender's next turn.
+	// Context is the communicator, A a round of Shrink, and B the sender's next turn. The first two carry an origin.
 	kindReport  // the sender is in it, and takes the addressee for the chair
 	kindCanvass // the sender is in it, and the addressee seems not to be
 	kindVerdict // the payload is the new identity, and the processes that are out

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/weft-hpc/weft"
+	"github.com/weft-hpc/weft/internal/core"
 	"github.com/weft-hpc/weft/nbc"
 	"github.com/weft-hpc/weft/wefttest"
 )
@@ -133,6 +134,37 @@ func TestShrinkAgainstAnotherCollectiveIsAMismatch(t *testing.T) {
 				}
 				barrier(t, must(world.Shrink())(t))
 			})
+		}
+	})
+}
+
+// A death can fail Split on one rank only. Those that got the communicator must not wait there for
+// that rank, though it is busy making another, and so cannot tell their messages from early ones.
+func TestRankWhoseSplitFailedIsNotAwaited(t *testing.T) {
+	const unlucky, victim = 1, 2
+	waits := []func(*testing.T, *weft.Comm){
+		func(t *testing.T, c *weft.Comm) { requireBlames(t, unlucky, nbc.Barrier(c).Wait()) },
+		func(t *testing.T, c *weft.Comm) {
+			requireBlames(t, unlucky, weft.Send(c, make([]int64, long), unlucky, 0))
+		},
+		func(t *testing.T, c *weft.Comm) { require.Equal(t, 1, must(c.Shrink())(t).Size()) },
+	}
+	each(t, []setup{shm, tcp}, func(t *testing.T, s setup) {
+		for _, wait := range waits {
+			s.run(t, 3, func(t *testing.T, world *weft.Comm) {
+				var pair *weft.Comm
+				if world.Rank() == unlucky {
+					wishes := [][5]int{{}, {0, 0, unlucky}, {}} // all of Split but its result
+					require.NoError(t, core.Exchange((*core.Comm)(world), wishes, core.ForSplit))
+				} else {
+					pair = without(t, world, victim)
+				}
+				if killed.dieWhenReady(t, world, victim); pair != nil {
+					time.Sleep(200 * time.Millisecond) // for it to be in Shrink
+					wait(t, pair)
+				}
+				barrier(t, must(world.Shrink())(t))
+			}, wefttest.MayDie(victim))
 		}
 	})
 }
