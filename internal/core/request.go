@@ -195,8 +195,7 @@ func (r Request) Done() <-chan struct{} {
 	}
 	defer e.Leave()
 	if r.op.done == nil && !r.ended() {
-		// Waking through a channel costs as much as many polls.
-		e.linger([]Request{r})
+		e.lingerBeforeWatching(r)
 	}
 	if r.ended() {
 		return closedChannel

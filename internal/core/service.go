@@ -54,8 +54,13 @@ func (e *Engine) Share() {
 // Helping reports whether the poll in progress is made for a program that is away.
 func (e *Engine) Helping() bool { return e.helping }
 
-// PollsPerMicrosecond estimates how fast a driver polls. It is zero where ranks do not spin.
-func (e *Engine) PollsPerMicrosecond() int { return e.pollsPerLook() }
+// WaitOn wakes a member's helper unless the member is polling, and lets it have this core if they
+// must share one. The caller holds the lock.
+func (e *Engine) WaitOn(member int) {
+	if e.Shm.Summon(member); e.crowded {
+		yield()
+	}
+}
 
 // AwaitAnyone counts waits, outside the engine, that any other rank could end. While there are some,
 // the engine finds out whether the communicator is Deserted. The caller holds the lock.

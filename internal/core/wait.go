@@ -25,6 +25,7 @@ type waiting struct {
 	expressPatience int // expressWait in pauses
 	spinBudget      time.Duration
 	idleTests       int
+	lateWatches     int // requests in a row that had not ended when Done stopped lingering
 	sleepOn         [2]unix.PollFd
 }
 
@@ -53,8 +54,11 @@ const (
 	// expressWait is how long a call looks for a neighbour before it sets up a wait.
 	expressWait = 1500 * time.Nanosecond
 
-	// lingerPolls are tried by a goroutine that would otherwise be woken by another.
-	lingerPolls = 256
+	// asidePauses is how long a driver that steps aside waits for another goroutine to take the lock.
+	asidePauses = 256
+
+	// networkPoll is what a poll of the network costs, in pauses.
+	networkPoll = 8
 )
 
 var epoch = time.Now()
@@ -215,7 +219,7 @@ func (e *Engine) stepAside() {
 	e.woke = false
 	e.mu.Unlock()
 	runtime.Gosched()
-	for i := 0; i < lingerPolls && e.wanted.Load() != 0; i++ {
+	for i := 0; i < asidePauses && e.wanted.Load() != 0; i++ {
 		kernel.Pause()
 	}
 	if e.wanted.Load() != 0 {
@@ -307,18 +311,35 @@ func (e *Engine) rouse() {
 	}
 }
 
-// linger polls briefly for one of the requests, and reports whether it has ended.
-func (e *Engine) linger(requests []Request) bool {
-	seen := e.completions
-	for i := 0; i <= min(e.pollsPerLook(), lingerPolls) && e.completions == seen; i++ {
-		e.Poll()
+// linger polls for up to so many pauses, and reports whether one of the requests has ended.
+func (e *Engine) linger(requests []Request, pauses int) bool {
+	for seen := e.completions; pauses >= 0 && e.wanted.Load() == 0; pauses-- {
+		e.Shm.KeepBack()
+		if e.Poll(); e.completions != seen {
+			break
+		} else if e.Network.Transport != nil {
+			pauses -= networkPoll
+		}
+		kernel.Pause()
 	}
 	return firstEnded(requests) >= 0
 }
 
+// lingerBeforeWatching tries to end a request without a wake-up through its channel. Ranks that wake
+// each other that way each come late for the other, so now and then it outlasts a peer's wake-up.
+func (e *Engine) lingerBeforeWatching(r Request) {
+	pauses := e.expressPatience
+	if e.lateWatches++; e.lateWatches <= 2 || e.lateWatches%32 == 0 {
+		pauses *= int(watchSpin / expressWait)
+	}
+	if e.linger([]Request{r}, pauses) {
+		e.lateWatches = 0
+	}
+}
+
 // park blocks until a request ends, cancel is closed or the driver's place is free.
 func (e *Engine) park(cancel <-chan struct{}, requests []Request) {
-	if len(e.parked) == 0 && e.linger(requests) {
+	if len(e.parked) == 0 && e.linger(requests, e.expressPatience) {
 		return
 	}
 	s := e.sleepers.Get()

@@ -1,6 +1,10 @@
 package mem
 
-import "github.com/weft-hpc/weft/internal/kernel"
+import (
+	"unsafe"
+
+	"github.com/weft-hpc/weft/internal/kernel"
+)
 
 // Piece is the most to give one uninterruptible copy or kernel: the collector waits for those.
 const Piece = 256 << 10
@@ -33,3 +37,29 @@ func copyPieces(dst, src []byte) int {
 //
 //go:noinline
 func copyPiece(dst, src []byte) { kernel.Overwrite(dst, src) }
+
+// CopyRuns copies count runs of block bytes, whose starts are so many bytes apart in dst and in src.
+func CopyRuns(dst []byte, dstApart int, src []byte, srcApart, block, count int) {
+	if count == 0 {
+		return
+	}
+	to, from := &dst[:(count-1)*dstApart+block][0], &src[:(count-1)*srcApart+block][0]
+	switch block {
+	case 4:
+		copyEach[uint32](to, dstApart, from, srcApart, count)
+	case 8:
+		copyEach[uint64](to, dstApart, from, srcApart, count)
+	case 16:
+		copyEach[[2]uint64](to, dstApart, from, srcApart, count)
+	default:
+		for run := range count {
+			Copy(dst[run*dstApart:], src[run*srcApart:][:block])
+		}
+	}
+}
+
+func copyEach[T any](dst *byte, dstApart int, src *byte, srcApart, count int) {
+	for to, from := 0, 0; count > 0; to, from, count = to+dstApart, from+srcApart, count-1 {
+		*(*T)(unsafe.Add(unsafe.Pointer(dst), to)) = *(*T)(unsafe.Add(unsafe.Pointer(src), from))
+	}
+}

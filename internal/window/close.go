@@ -73,7 +73,7 @@ func (w *Window) free() {
 	if w.service.windows[w.comm.Context()] == nil {
 		return
 	}
-	e, id, d := w.engine, exposureID{w.comm.Context(), w.comm.Rank()}, &w.ranks[w.comm.Rank()]
+	e, id := w.engine, exposureID{w.comm.Context(), w.comm.Rank()}
 	delete(w.service.windows, id.window)
 	w.conceal()
 	w.insist(false)
@@ -88,7 +88,7 @@ func (w *Window) free() {
 	if w.ghosted {
 		e.Post(e.Roles.GhostOf(e.Job.Rank), transport.Header{Kind: kindConceal, Context: id.window, A: uint64(id.rank)}, nil, nil)
 	}
-	e.Group.Heap.Discard(d.segment, d.segmentBytes())
+	w.service.freeSegment(w.segment)
 }
 
 func (w *Window) conceal() {

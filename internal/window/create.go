@@ -1,7 +1,6 @@
 package window
 
 import (
-	"fmt"
 	"sync/atomic"
 
 	"github.com/weft-hpc/weft/internal/config"
@@ -72,8 +71,8 @@ func New(parent *core.Comm, spec Spec) (*Window, error) {
 		ranks:   make([]descriptor, comm.Size()), targets: make([]atomic.Pointer[target], comm.Size()),
 	}
 	if err = w.expose(spec, mode); err != nil {
-		comm.Refuse(&fault.RankError{Rank: e.Roles.Rank(e.Job.Rank), Err: err})
-	} else if err = core.Exchange(comm, w.ranks, core.ForWindow); err == nil {
+		parent.Refuse(&fault.RankError{Rank: e.Roles.Rank(e.Job.Rank), Err: err})
+	} else if err = core.Exchange(parent, w.ranks, core.ForWindow); err == nil {
 		err = w.compare()
 	}
 	if err == nil {
@@ -105,15 +104,11 @@ func (w *Window) expose(spec Spec, mode progress.Mode) (err error) {
 			mem.SettleOnHugePages(spec.Memory)
 		}
 	}
-	d.segment = e.Group.Heap.Reserve(d.segmentBytes())
-	if err := e.Group.Heap.Commit(d.segment, d.segmentBytes()); err != nil {
-		return fmt.Errorf("weft: allocating a window: %w", err)
-	}
-	own, err := attach(e, e.Job.Rank, d)
-	if err != nil {
-		e.Group.Heap.Discard(d.segment, d.segmentBytes())
+	if w.segment, err = w.service.newSegment(d.segmentBytes()); err != nil {
 		return err
 	}
+	d.segment = w.segment.place
+	own := newExposure(e, e.Job.Rank, d, w.segment.memory)
 	if !spec.Allocate {
 		own.data, own.mapped = spec.Memory, true
 	}

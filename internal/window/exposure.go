@@ -16,6 +16,8 @@ const Signals = 64
 
 // control is the page of shared memory that goes with each rank's part of a window.
 type control struct {
+	_ [128]byte // for Go's nil checks to read, which would otherwise take the next line from its writer
+
 	guard uint32 // the accumulates' lock: 1 + the member that holds it
 	_     [124]byte
 
@@ -56,27 +58,32 @@ type exposure struct {
 	mappings [2][]byte
 }
 
-// attach maps what can be mapped of the part that a process describes.
-func attach(e *core.Engine, process int, d *descriptor) (*exposure, error) {
+// newExposure returns the part that a process describes, given a mapping of its segment.
+func newExposure(e *core.Engine, process int, d *descriptor, segment []byte) *exposure {
 	x := &exposure{
-		engine: e, element: d.element, bytes: d.bytes(), address: uintptr(d.memory.Address),
+		engine: e, control: mem.At[control](segment, 0), element: d.element, bytes: d.bytes(), address: uintptr(d.memory.Address),
 		process: process, member: e.Shm.Member(process), self: uint32(e.Group.Index + 1),
 	}
-	var err error
-	x.mappings[0], err = e.Group.Heap.Map(d.segment, d.segmentBytes())
+	if d.flags&allocated != 0 || x.bytes == 0 {
+		x.data, x.mapped = segment[controlSize:][:x.bytes:x.bytes], true
+	}
+	return x
+}
+
+// attach maps what can be mapped of a neighbour's part.
+func attach(e *core.Engine, process int, d *descriptor) (*exposure, error) {
+	var chunk []byte
+	segment, err := e.Group.Heap.Map(d.segment, d.segmentBytes())
 	if err == nil && d.memory.Shared() {
-		x.mappings[1], err = e.Group.Heap.Map(d.memory.Chunk.Place, d.memory.Chunk.Bytes)
+		chunk, err = e.Group.Heap.Map(d.memory.Chunk.Place, d.memory.Chunk.Bytes)
 	}
 	if err != nil {
-		x.unmap()
+		e.Group.Heap.Unmap(segment)
 		return nil, fmt.Errorf("weft: mapping rank %d's window: %w", e.Roles.Rank(process), err)
 	}
-	x.control = mem.At[control](x.mappings[0], 0)
-	switch {
-	case d.memory.Shared():
-		x.data, x.mapped = x.mappings[1][d.memory.Address:][:x.bytes:x.bytes], true
-	case d.flags&allocated != 0 || x.bytes == 0:
-		x.data, x.mapped = x.mappings[0][controlSize:][:x.bytes:x.bytes], true
+	x := newExposure(e, process, d, segment)
+	if x.mappings = [...][]byte{segment, chunk}; chunk != nil {
+		x.data, x.mapped = chunk[d.memory.Address:][:x.bytes:x.bytes], true
 	}
 	return x, nil
 }
@@ -149,8 +156,7 @@ func (x *exposure) execute(steps []step, scratch *image) error {
 		return scratch.execute(x, steps)
 	}
 	for i := range steps {
-		s := &steps[i]
-		s.execute(x.element.typ, x.data[s.offset:s.end()], s.operand, s.result)
+		steps[i].applyTo(x.element.typ, x.data)
 	}
 	return nil
 }

@@ -14,6 +14,7 @@ import (
 // it reads what they touch, applies them to that copy, and writes back what they changed.
 type image struct {
 	buffer  []byte
+	steps   []step   // none of them listed
 	extents []extent // what the buffer holds
 	changes []extent
 	local   [][]byte
@@ -28,6 +29,8 @@ const readGap = 512
 
 func (m *image) execute(x *exposure, steps []step) error {
 	pid := x.engine.Group.Members[x.member].PID
+	steps = m.unlist(steps)
+	defer clear(steps)
 	if s := &steps[0]; len(steps) == 1 && s.code == put {
 		return cma.Write(pid, s.operand, x.address+uintptr(s.offset))
 	} else if len(steps) == 1 && s.code == get {
@@ -65,6 +68,19 @@ func (m *image) execute(x *exposure, steps []step) error {
 		s.execute(x.element.typ, m.bytes(int(s.offset), int(s.end())), s.operand, s.result)
 	}
 	return m.move(cma.WriteVector, pid, x.address, m.changes)
+}
+
+func (m *image) unlist(steps []step) []step {
+	m.steps = m.steps[:0]
+	for i := range steps {
+		if steps[i].listed == 0 {
+			m.steps = append(m.steps, steps[i])
+		}
+		for run := range steps[i].offsets {
+			m.steps = append(m.steps, steps[i].run(run))
+		}
+	}
+	return m.steps
 }
 
 // merge sorts extents and joins those that are no further apart than gap.

@@ -1,7 +1,10 @@
 package window
 
 import (
+	"time"
+
 	"github.com/weft-hpc/weft/internal/core"
+	"github.com/weft-hpc/weft/internal/kernel"
 )
 
 // A system call on a neighbour's heap costs several times a message's round trip. So a short batch
@@ -18,23 +21,37 @@ const (
 	offerLimit = 2 * singleFrom
 	maxBackoff = 64
 
-	// patience is how long an offer stands, in microseconds: about what the system calls would take.
-	patience = 12
+	// An offer stands for about as long as the system calls would take. Those are slow for a batch
+	// that writes manyWrites runs, which is then worth waking the neighbour's helper for.
+	basePatience     = 4 * time.Microsecond
+	patiencePerWrite = 300 * time.Nanosecond
+	manyWrites       = 64
+
+	pollsPerLook = 32
 )
+
+// standing is the offer that an origin has made, if any.
+type standing struct {
+	offered *parcel
+	ticket  uint64
+	polls   int       // since it was made, from 1; zero once it cannot be taken back
+	expiry  time.Time // set at the first look at the clock
+}
 
 // offer reports whether it has offered p to its target.
 func (t *target) offer(p *parcel) bool {
 	s, e := t.window.service, t.window.engine
-	if len(p.batch) == 0 || max(len(p.batch), p.fetched) > offerLimit || s.offered != nil ||
-		e.Crowded() || e.Shm.Computing(t.near.member) {
+	switch {
+	case len(p.batch) == 0 || s.offered != nil:
 		return false
-	}
-	if t.skip > 0 {
+	case p.writes >= manyWrites:
+	case max(len(p.batch), p.fetched) > offerLimit || e.Crowded() || e.Shm.Computing(t.near.member):
+		return false
+	case t.skip > 0:
 		t.skip--
 		return false
 	}
-	s.ticket++
-	s.offered, s.patience = p, patience*e.PollsPerMicrosecond()
+	s.standing = standing{offered: p, ticket: s.ticket + 1, polls: 1}
 	e.SetServiceBusy(true)
 	p.send(s.ticket)
 	return true
@@ -47,10 +64,14 @@ func (s *Service) claim(member int, ticket uint64) bool {
 
 // pollOffer takes back an offer that has stood too long, and reports whether it is worth polling on.
 func (s *Service) pollOffer() bool {
-	if s.patience == 0 {
+	if s.polls == 0 {
 		return false
 	}
-	if s.patience--; s.patience == 0 && s.claim(s.engine.Group.Index, s.ticket) {
+	if s.polls++; s.polls%pollsPerLook != 0 || !s.expired() {
+		kernel.Pause()
+		return true
+	}
+	if s.polls = 0; s.claim(s.engine.Group.Index, s.ticket) {
 		p, t := s.offered, s.offered.target
 		s.offered = nil
 		t.backoff = min(2*t.backoff+1, maxBackoff)
@@ -62,12 +83,23 @@ func (s *Service) pollOffer() bool {
 	return true
 }
 
+func (s *Service) expired() bool {
+	p, now := s.offered, time.Now()
+	switch {
+	case s.expiry.IsZero():
+		s.expiry = now.Add(basePatience + time.Duration(p.writes)*patiencePerWrite)
+	case p.writes >= manyWrites:
+		s.engine.WaitOn(p.target.near.member)
+	}
+	return now.After(s.expiry)
+}
+
 // settleOffer follows the end of a parcel that was sent.
 func (s *Service) settleOffer(p *parcel, taken bool) {
 	if s.offered != p {
 		return
 	}
-	if s.offered, s.patience, p.target.backoff = nil, 0, 0; !taken {
+	if s.offered, s.polls, p.target.backoff = nil, 0, 0; !taken {
 		s.claim(s.engine.Group.Index, s.ticket)
 	}
 }

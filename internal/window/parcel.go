@@ -14,6 +14,7 @@ type parcel struct {
 	single  step     // if batch is empty
 	results [][]byte // where the results go, in order
 	fetched int      // their total
+	writes  int      // runs that the batch changes
 	lent    bool     // the engine has yet to send the payload
 	done    bool
 }
@@ -44,9 +45,9 @@ func (p *parcel) expect(result []byte) {
 	}
 }
 
-// add puts an operation in the open batch. It keeps result and copies operand.
-func (t *target) add(r record, operand, result []byte) {
-	if p := t.open; p != nil && max(len(p.batch)+len(operand), p.fetched+len(result)) > batchLimit {
+// batchFor returns the open batch, which has room for so many more bytes each way.
+func (t *target) batchFor(operand, result int) *parcel {
+	if p := t.open; p != nil && max(len(p.batch)+operand, p.fetched+result) > batchLimit {
 		t.seal()
 		t.launch()
 	}
@@ -54,15 +55,22 @@ func (t *target) add(r record, operand, result []byte) {
 		t.open = t.newParcel()
 		t.window.service.opened(t)
 	}
-	t.open.batch = appendRecord(t.open.batch, r, operand)
-	t.open.expect(result)
+	return t.open
+}
+
+// add puts an operation in the open batch. It keeps result and copies operand.
+func (t *target) add(r record, operand, result []byte) {
+	p := t.batchFor(len(operand), len(result))
+	p.batch = appendRecord(p.batch, r, operand)
+	p.writes += count(r.writes())
+	p.expect(result)
 }
 
 // addSingle queues an operation as a parcel of its own, which keeps both buffers.
 func (t *target) addSingle(r record, operand, result []byte) {
 	t.seal()
 	p := t.newParcel()
-	p.single = step{r, operand, result}
+	p.single = step{record: r, operand: operand, result: result}
 	p.expect(result)
 	t.parcels.Push(p)
 	t.unsent.Push(p)

@@ -3,6 +3,7 @@ package window
 import (
 	"bytes"
 	"errors"
+	"slices"
 
 	"github.com/weft-hpc/weft/internal/kernel"
 	"github.com/weft-hpc/weft/internal/mem"
@@ -28,32 +29,36 @@ const (
 	batch // not an operation: a parcel of records
 )
 
-// A record is one operation. In a batch its operand follows it, padded to 8 bytes.
+// A record is one operation. In a batch its operand follows it, padded to 8 bytes. A Put, a Get or an
+// Accumulate may instead list several runs of that length, whose offsets then come before the operand.
 type record struct {
 	code   code
 	op     kernel.Op
+	listed uint16
 	length uint32
 	offset uint64
 }
 
-const recordSize = 16
+const recordSize, offsetSize = 16, 8
 
 func (c code) onData() bool { return c <= compareAndSwap }
 
 func (c code) atomic() bool { return c >= accumulate && c <= compareAndSwap }
+
+func (r *record) bytes() int { return int(r.length) * max(int(r.listed), 1) }
 
 func (r *record) operandSize() int {
 	switch {
 	case r.code == compareAndSwap:
 		return 2 * int(r.length)
 	case r.writes():
-		return int(r.length)
+		return r.bytes()
 	}
 	return 0
 }
 
 func (r *record) resultSize() int {
-	return int(r.length) * count(r.code == get || r.code == getAccumulate || r.code == compareAndSwap)
+	return r.bytes() * count(r.code == get || r.code == getAccumulate || r.code == compareAndSwap)
 }
 
 func (r *record) writes() bool { return r.code.onData() && r.code != get && r.op != kernel.NoOp }
@@ -64,16 +69,16 @@ func (r *record) end() uint64 { return r.offset + uint64(r.length) }
 func (r *record) execute(typ kernel.Type, data, operand, result []byte) {
 	switch r.code {
 	case put:
-		copy(data, operand)
+		mem.Copy(data, operand)
 	case get:
-		copy(result, data)
+		mem.Copy(result, data)
 	case compareAndSwap:
 		if copy(result, data); bytes.Equal(data, operand[:len(data)]) {
 			copy(data, operand[len(data):])
 		}
 	default:
 		if len(result) > 0 {
-			copy(result, data)
+			mem.Copy(result, data)
 		}
 		if r.op != kernel.NoOp {
 			kernel.For(typ, r.op)(data, data, operand)
@@ -83,15 +88,42 @@ func (r *record) execute(typ kernel.Type, data, operand, result []byte) {
 
 func padded(n int) int { return (n + 7) &^ 7 }
 
+// extend returns b with n more bytes and their padding, and those bytes.
+func extend(b []byte, n int) (longer, added []byte) {
+	longer = slices.Grow(b, padded(n))[:len(b)+padded(n)]
+	return longer, longer[len(b):][:n]
+}
+
 func appendRecord(b []byte, r record, operand []byte) []byte {
-	b = append(append(b, mem.Borrow(&r)...), operand...)
-	return append(b, make([]byte, padded(len(operand))-len(operand))...)
+	b, added := extend(b, recordSize+len(operand))
+	*mem.At[record](added, 0) = r
+	copy(added[recordSize:], operand)
+	return b
 }
 
 // A step is a record with its buffers.
 type step struct {
 	record
 	operand, result []byte
+	offsets         []int // if listed
+}
+
+// run returns one of a listed step's runs as a step of its own.
+func (s *step) run(i int) step {
+	one := step{record: record{code: s.code, op: s.op, length: s.length, offset: uint64(s.offsets[i])}}
+	one.operand = s.operand[i*one.operandSize():][:one.operandSize()]
+	one.result = s.result[i*one.resultSize():][:one.resultSize()]
+	return one
+}
+
+// applyTo executes a valid step on a window's memory.
+func (s *step) applyTo(typ kernel.Type, data []byte) {
+	if s.listed == 0 {
+		s.execute(typ, data[s.offset:s.end()], s.operand, s.result)
+		return
+	}
+	x := transfer{code: s.code, op: s.op, operand: s.operand, result: s.result, block: int(s.length), local: int(s.length), remote: 1, offsets: s.offsets}
+	x.applyRuns(typ, data, 0, len(s.offsets))
 }
 
 var errMalformed = errors.New("weft: a one-sided operation is malformed or out of bounds")
@@ -104,10 +136,11 @@ func parseBatch(steps []step, b, results []byte) ([]step, error) {
 			return steps, errMalformed
 		}
 		b = b[recordSize:]
-		operand, result := s.operandSize(), s.resultSize()
-		if padded(operand) > len(b) || result > len(results) {
+		list, operand, result := int(s.listed)*offsetSize, s.operandSize(), s.resultSize()
+		if list+padded(operand) > len(b) || result > len(results) {
 			return steps, errMalformed
 		}
+		s.offsets, b = mem.View[int](b[:list]), b[list:]
 		s.operand, b = b[:operand], b[padded(operand):]
 		s.result, results = results[:result], results[result:]
 		steps = append(steps, s)
@@ -119,6 +152,9 @@ func parseBatch(steps []step, b, results []byte) ([]step, error) {
 func (s *step) valid(e element, size int) bool {
 	switch {
 	case s.code < put || s.code >= batch || len(s.operand) != s.operandSize() || len(s.result) != s.resultSize():
+		return false
+	case s.listed > 0 && (s.code > accumulate || s.op == kernel.NoOp ||
+		slices.ContainsFunc(s.offsets, func(at int) bool { return at < 0 || at > size-int(s.length) })):
 		return false
 	case !s.code.onData():
 		return s.code != signal || s.offset < Signals

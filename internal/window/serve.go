@@ -160,7 +160,7 @@ func (s *Service) execute(x *exposure, origin int, h *transport.Header, payload 
 		if r.code == compareAndSwap {
 			r.length = uint32(fetched)
 		}
-		s.steps = append(s.steps[:0], step{r, payload, results})
+		s.steps = append(s.steps[:0], step{record: r, operand: payload, result: results})
 	}
 	for i := range s.steps {
 		if !s.steps[i].valid(x.element, x.bytes) {

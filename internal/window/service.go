@@ -20,9 +20,8 @@ type Service struct {
 	replies    map[uint64]*reply
 	nextNumber uint64
 
-	offered  *parcel
-	ticket   uint64
-	patience int // polls
+	standing
+	shelf shelf
 
 	parcels   pool.List[parcel]
 	spare     pool.List[reply]
@@ -76,7 +75,7 @@ func (s *Service) Poll() bool {
 			worked = true
 		}
 	}
-	s.engine.SetServiceBusy(s.patience > 0 || len(s.watches) > 0 || len(s.unsealed) > 0)
+	s.engine.SetServiceBusy(s.polls > 0 || len(s.watches) > 0 || len(s.unsealed) > 0)
 	return worked
 }
 

@@ -11,21 +11,6 @@ import (
 	"github.com/weft-hpc/weft/internal/transport"
 )
 
-// A transfer is a checked call, in bytes: count runs of block bytes.
-type transfer struct {
-	code            code
-	op              kernel.Op
-	operand, result []byte
-	count, block    int
-	local           int   // between runs in the buffers
-	at, remote      int   // the first run's place in the window, and between runs
-	offsets         []int // in elements: the runs' places instead
-}
-
-func contiguous(c code, op kernel.Op, operand, result []byte, at int) transfer {
-	return transfer{code: c, op: op, operand: operand, result: result, count: 1, block: max(len(operand), len(result)), at: at}
-}
-
 // Put starts a copy of src into a rank's window.
 func (w *Window) Put(src []byte, rank, offset int) error {
 	t, at, err := w.locate(rank, offset, len(src))
@@ -63,7 +48,14 @@ func (w *Window) Iget(dst []byte, rank, offset int) core.Request {
 
 func (w *Window) request(c code, operand, result []byte, rank, offset int) core.Request {
 	t, at, err := w.locate(rank, offset, len(operand)+len(result))
-	if t != nil {
+	switch {
+	case t == nil:
+	case t.direct && c == get:
+		mem.Copy(result, t.near.data[at:][:len(result)])
+		return core.Request{}
+	case t.direct:
+		mem.Copy(t.near.data[at:], operand)
+	default:
 		err = t.issue(contiguous(c, 0, operand, result, at))
 	}
 	if t == nil || err != nil || t.mapped() {
@@ -117,6 +109,10 @@ func (w *Window) GetAccumulate(old, src []byte, rank, offset int, op kernel.Op) 
 	}
 	if t == nil {
 		return nil
+	} else if t.direct && len(old) <= mem.Piece && !w.cardAtomics && !mem.Overlap(t.near.data, src) {
+		t.near.apply(&record{code: getAccumulate, op: op, offset: uint64(at), length: uint32(len(old))}, src, old)
+		t.noteStore()
+		return nil
 	}
 	return t.begin(contiguous(getAccumulate, op, src, old, at))
 }
@@ -139,7 +135,7 @@ func (w *Window) AccumulateAt(src []byte, rank int, offsets []int, op kernel.Op)
 			return w.outOfBounds(t, offset, 1)
 		}
 	}
-	return t.begin(transfer{code: accumulate, op: op, operand: src, count: len(offsets), block: size, local: size, offsets: offsets})
+	return t.begin(transfer{code: accumulate, op: op, operand: src, count: len(offsets), block: size, local: size, remote: size, offsets: offsets})
 }
 
 // Stride is Count runs of Block elements, Local apart in the buffer and Remote apart in the window.
@@ -230,6 +226,9 @@ func (t *target) issue(x transfer) error {
 		t.addByCard(x.code, x.buffer()[:x.block], x.at)
 		return t.throttle()
 	}
+	if x.count > 1 && x.block <= listedLimit {
+		return t.addListed(&x)
+	}
 	limit := transport.MaxPayload
 	if x.code.atomic() {
 		limit = mem.Piece // it holds the target's lock
@@ -249,66 +248,4 @@ func (t *target) issue(x transfer) error {
 		e.Share()
 	}
 	return t.err
-}
-
-// buffer returns the only buffer of a Put or a Get.
-func (x *transfer) buffer() []byte {
-	if x.code == get {
-		return x.result
-	}
-	return x.operand
-}
-
-// buffers returns a piece's parts of the transfer's buffers.
-func (x *transfer) buffers(r *record, from int) (operand, result []byte) {
-	if x.operand != nil {
-		operand = x.operand[from:][:r.operandSize()]
-	}
-	if x.result != nil {
-		result = x.result[from:][:r.length]
-	}
-	return operand, result
-}
-
-// pieces yields the transfer as records of whole elements, each with its place in the buffers. They
-// have at most limit bytes, unless an atomic element has more.
-func (x *transfer) pieces(element, limit int) func(yield func(record, int) bool) {
-	if x.code.atomic() {
-		limit = max(limit/element, 1) * element
-	}
-	return func(yield func(record, int) bool) {
-		for run := range x.count {
-			at := x.at + run*x.remote
-			if x.offsets != nil {
-				at = x.offsets[run] * element
-			}
-			for done := 0; done < x.block; done += limit {
-				r := record{code: x.code, op: x.op, offset: uint64(at + done), length: uint32(min(x.block-done, limit))}
-				if !yield(r, run*x.local+done) {
-					return
-				}
-			}
-		}
-	}
-}
-
-// applyAll executes a transfer on mapped memory, giving up the lock now and then.
-func (t *target) applyAll(x *transfer) {
-	near, atomic, held := t.near, x.code.atomic(), 0
-	if mem.Overlap(near.data, x.operand) {
-		x.operand = slices.Clone(x.operand)
-	}
-	if atomic {
-		near.acquire()
-		defer near.release()
-	}
-	for r, from := range x.pieces(int(near.element.size), mem.Piece) {
-		if held += int(r.length) + recordSize; atomic && held > 2*mem.Piece {
-			near.release()
-			near.acquire()
-			held = 0
-		}
-		operand, result := x.buffers(&r, from)
-		r.execute(near.element.typ, near.data[r.offset:r.end()], operand, result)
-	}
 }

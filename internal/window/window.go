@@ -28,6 +28,7 @@ type Window struct {
 	ranks   []descriptor
 	targets []atomic.Pointer[target] // by rank, made on first use
 	own     *exposure
+	segment segment
 	closed  atomic.Bool
 
 	check       bool // transfers wait for their flush

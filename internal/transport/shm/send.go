@@ -84,7 +84,8 @@ func (t *Transport) publish(n *neighbour, draft *content, form uint16) {
 
 func (t *Transport) sendFragments(n *neighbour, h *transport.Header, payload []byte, sent int) int {
 	l := n.lane
-	size := min(max(int(roundUp(uint32(len(payload)/fragments))), minFragment), maxFragment)
+	count := max(min(len(payload)/minFragment, fragments), (len(payload)+maxFragment-1)/maxFragment)
+	size := int(roundUp(uint32((len(payload) + count - 1) / count)))
 	if sent == 0 && !t.sent {
 		l.ringTail = nextPage(l.ringTail)
 	}
