@@ -5,6 +5,7 @@ import (
 
 	"github.com/weft-hpc/weft/internal/kernel"
 	"github.com/weft-hpc/weft/internal/mem"
+	"github.com/weft-hpc/weft/internal/pool"
 )
 
 // A transfer is a checked call, in bytes: count runs of block bytes.
@@ -81,20 +82,41 @@ func (x *transfer) applyRuns(typ kernel.Type, data []byte, first, count int) {
 		mem.CopyRuns(data[x.place(first):], x.remote, buffer, x.local, block, count)
 	case x.offsets == nil && x.code == get:
 		mem.CopyRuns(buffer, x.local, data[x.place(first):], x.remote, block, count)
-	case x.code == get:
-		for run := range count {
-			copy(buffer[run*x.local:][:block], data[x.place(first+run):])
-		}
-	default:
-		op := x.op
-		if x.code == put {
-			op = kernel.Replace
-		}
-		combine := kernel.For(typ, op)
+	case x.offsets == nil && x.remote >= block && block < packBelow:
+		x.accumulatePacked(kernel.For(typ, x.op), data[x.place(first):], buffer, count)
+	case x.code == accumulate:
+		combine := kernel.For(typ, x.op)
 		for run := range count {
 			into := data[x.place(first+run):][:block]
 			combine(into, into, buffer[run*x.local:][:block])
 		}
+	case x.code == put:
+		for run := range count {
+			copy(data[x.place(first+run):], buffer[run*x.local:][:block])
+		}
+	default:
+		for run := range count {
+			copy(buffer[run*x.local:][:block], data[x.place(first+run):])
+		}
+	}
+}
+
+// Runs shorter than packBelow are too short for a vector kernel, so it gets many packed together.
+const (
+	packBelow = 64
+	packBytes = 4 << 10
+)
+
+func (x *transfer) accumulatePacked(combine kernel.Func, data, operand []byte, count int) {
+	space, block := pool.Borrow(2*packBytes), x.block
+	defer space.Return()
+	for done := 0; done < count; done += packBytes / block {
+		n := min(packBytes/block, count-done)
+		left, right, into := space.Bytes[:n*block], space.Bytes[packBytes:][:n*block], data[done*x.remote:]
+		mem.CopyRuns(left, block, into, x.remote, block, n)
+		mem.CopyRuns(right, block, operand[done*x.local:], x.local, block, n)
+		combine(left, left, right)
+		mem.CopyRuns(into, x.remote, left, block, block, n)
 	}
 }
 
