@@ -103,9 +103,10 @@ type task struct {
 	mode        mode
 	err         error
 
-	heard  int // the ranks before this one have announced, or are not needed
-	cursor int // progress through the task's work
-	copied int // bytes copied by this rank for itself
+	heard   int // the ranks before this one have announced, or are not needed
+	cursor  int // progress through the task's work
+	relayed int // rounds of a direct reduction
+	copied  int // bytes copied by this rank for itself
 
 	source   []byte       // what a direct task sends
 	snapshot *pool.Buffer // holds source, if that is a copy

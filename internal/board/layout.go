@@ -14,7 +14,7 @@ const (
 
 	// stagingSize bytes for each rank hold the data of its staged collectives. Pages that are
 	// never touched cost nothing.
-	stagingSize = 4 * stageLimit
+	stagingSize = 8 * stageLimit
 
 	inlineSize = 48
 	lineSize   = 64

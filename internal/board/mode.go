@@ -111,6 +111,9 @@ func (b *Board) stagedBytes(t *task) int {
 	case elsewhere:
 		return 0
 	case direct:
+		if b.relayPiece(t) > 0 {
+			return b.relayedBytes(t)
+		}
 		return claimSize * len(b.members)
 	case pooled:
 		return poolClaim(t) + claimSize

@@ -1,6 +1,7 @@
 package board
 
 import (
+	"cmp"
 	"sync/atomic"
 
 	"github.com/weft-hpc/weft/internal/mem"
@@ -42,7 +43,7 @@ func (b *Board) claimSlice(t *task) (start, end int) {
 	owners := (total + size - 1) / size
 	for ; t.cursor < owners; t.cursor++ {
 		owner := (b.rank + t.cursor) % owners
-		work := reach.Work{Bytes: min(size, total-owner*size), Piece: roundUp(foldPiece, grain(t))}
+		work := reach.Work{Bytes: min(size, total-owner*size), Piece: cmp.Or(b.relayPiece(t), roundUp(foldPiece, grain(t)))}
 		if start, end = work.Claim(b.sliceClaims(t, owner), owner == b.rank); start < end {
 			return owner*size + start, owner*size + end
 		}
@@ -63,6 +64,9 @@ func poolClaim(t *task) int { return roundUp(t.Bytes, lineSize) }
 
 func (b *Board) offerSlice(t *task) {
 	reach.Work{}.Offer(b.sliceClaims(t, b.rank))
+	if b.relayPiece(t) > 0 {
+		b.rounds(t, b.rank).Store(0)
+	}
 	b.slot(b.rank, t.turn).remaining.Store(int64(b.contribution(&t.Call)))
 }
 
@@ -122,6 +126,7 @@ func (b *Board) workReduction(t *task) bool {
 
 // fold combines n bytes at offset from every rank's Src, and delivers them to the ranks they are for.
 func (b *Board) fold(t *task, offset, n int) error {
+	b.relayAhead(t, offset)
 	owner, to := t.Root, offset
 	switch t.Kind {
 	case sched.Scan, sched.Exscan:
@@ -196,6 +201,8 @@ func (b *Board) scan(t *task, offset, n int) error {
 func (b *Board) operand(t *task, rank, offset int, space []byte, brief bool) (data []byte, err error) {
 	if rank == b.rank {
 		return t.Src[offset:][:len(space)], nil
+	} else if b.takeRelayed(t, rank, offset, space) {
+		return space, nil
 	}
 	from := b.notice(rank, t.turn).buffers().src.Plus(offset)
 	if brief && from.Shared() {

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/weft-hpc/weft/internal/kernel"
 	"github.com/weft-hpc/weft/internal/reach"
 	"github.com/weft-hpc/weft/internal/transport"
 	"github.com/weft-hpc/weft/internal/transport/shm"
@@ -28,13 +29,15 @@ const (
 
 // nearCopy is one side's state of such a transfer.
 type nearCopy struct {
-	copying bool // it is in the engine's copies
-	theirs  reach.Location
-	work    reach.Work
-	claims  *atomic.Uint64 // nil if the receiver works alone
-	word    int            // 1 + the receiver's index of claims
-	claimed int            // by a receiver that works alone
-	spoiled bool           // a piece could not be copied
+	copying   bool // it is in the engine's copies
+	theirs    reach.Location
+	work      reach.Work
+	claims    *atomic.Uint64 // nil if the receiver works alone
+	word      int            // 1 + the receiver's index of claims
+	claimed   int            // by a receiver that works alone
+	uninvited bool           // it is counted in its peer's
+	deferred  int            // polls
+	spoiled   bool           // a piece could not be copied
 }
 
 // claimWords hands out this process's shared words.
@@ -83,7 +86,18 @@ func (op *Op) help(counterpart uint32, v invitation) {
 	r.counterpart, r.wanted, r.theirs = counterpart, int(v.length), v.place
 	r.work, r.claims = reach.Halves(r.wanted), e.Shm.Word(op.peer.member, int(v.word))
 	r.work.Generation = v.generation
+	op.setUninvited(false)
 	op.beginCopying()
+}
+
+func (op *Op) setUninvited(uninvited bool) {
+	if r := op.rendezvous; r.uninvited != uninvited {
+		if r.uninvited = uninvited; uninvited {
+			op.peer.uninvited++
+		} else {
+			op.peer.uninvited--
+		}
+	}
 }
 
 func (op *Op) beginCopying() {
@@ -95,6 +109,7 @@ func (op *Op) beginCopying() {
 func (op *Op) stopCopying() {
 	e, r := op.engine, op.rendezvous
 	op.leaveCopies()
+	op.setUninvited(false)
 	if r.word != 0 {
 		e.claimWords.used &^= 1 << (r.word - 1)
 		r.word = 0
@@ -109,9 +124,18 @@ func (op *Op) leaveCopies() {
 	}
 }
 
-// pollCopies copies one piece. Receives come first, as only their receiver may be there to do them.
+// invitationPolls is how long a receive waits for the invitation to a send that crosses it.
+const invitationPolls = 128
+
+// pollCopies copies one piece. Sends come first, so that in an exchange each buffer stays in the cache
+// of the core that writes it.
 func (e *Engine) pollCopies() bool {
-	op := e.copies[max(0, slices.IndexFunc(e.copies, func(op *Op) bool { return !op.sending }))]
+	op := e.copies[max(0, slices.IndexFunc(e.copies, func(op *Op) bool { return op.sending }))]
+	if r := op.rendezvous; !op.sending && op.peer.uninvited > 0 && r.claims != nil && r.deferred < invitationPolls && !e.crowded {
+		r.deferred++
+		kernel.Pause()
+		return true
+	}
 	p, r := op.peer, op.rendezvous
 	start, end := r.claimed, min(r.claimed+reach.MaxPiece, r.wanted)
 	if r.claimed = end; r.claims != nil {

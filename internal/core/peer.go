@@ -22,6 +22,8 @@ type peer struct {
 	owed   int // credit that it has not been given back
 	in     arrival
 
+	uninvited int // sends offered to it on this host, for which it has yet to say where they go
+
 	left     bool  // it has closed its world
 	told     bool  // that this process has
 	resigned bool  // it declared its own failure

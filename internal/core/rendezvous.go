@@ -72,6 +72,7 @@ func (op *Op) offer() {
 	case p.near() && len(op.buf) >= sharedOfferFrom:
 		if o.place = e.Memory.Locate(op.buf); e.Memory.Reaches(o.place) {
 			h.Flags |= flagNear
+			op.setUninvited(true)
 		}
 	case !p.near() && rdma != nil && len(op.buf) > p.eagerLimit && rdma.Direct(p.process):
 		// If the buffer cannot be registered, it goes in pieces.

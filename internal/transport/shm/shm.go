@@ -87,7 +87,7 @@ func (t *Transport) neighbour(process int) *neighbour { return &t.neighbours[t.m
 
 // Traits implements transport.Transport.
 func (t *Transport) Traits() transport.Traits {
-	return transport.Traits{Name: "shm", EagerLimit: ringSize, Datagram: true}
+	return transport.Traits{Name: "shm", EagerLimit: ringSize - pageSize, Datagram: true}
 }
 
 // Flush does nothing: Send holds nothing back.
