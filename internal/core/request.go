@@ -40,7 +40,9 @@ func Failed(err error) Request {
 // NewOp starts an operation, which its maker must End. The caller holds the lock.
 func (e *Engine) NewOp() *Op {
 	op := e.ops.Get()
-	op.engine = e
+	if op.engine == nil { // set only once, since an old Request may read it with no lock
+		op.engine = e
+	}
 	e.pending++
 	return op
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weft-hpc/weft/internal/kernel"
+	"github.com/weft-hpc/weft/internal/mem"
 )
 
 var fuzzedElements = []element{{8, kernel.Int64}, {1, kernel.Uint8}, {16, kernel.Complex128}, {size: 3}, {}}
@@ -18,6 +19,12 @@ func someBatch() (b []byte) {
 	b = appendRecord(b, record{code: compareAndSwap, offset: 11, length: 1}, []byte{1, 9})
 	b = appendRecord(b, record{code: get, offset: 8, length: 4}, nil)
 	return appendRecord(b, record{code: signal, offset: Signals - 1}, nil)
+}
+
+// listing returns a batch of one record that lists runs.
+func listing(r record, offsets ...int) []byte {
+	r.listed = uint16(len(offsets))
+	return appendRecord(nil, r, slices.Concat(mem.Bytes(offsets), bytes.Repeat([]byte{7}, r.operandSize())))
 }
 
 func TestBatchRunsInOrder(t *testing.T) {
@@ -41,6 +48,9 @@ func TestBatchRunsInOrder(t *testing.T) {
 func FuzzBatch(f *testing.F) {
 	for i := range fuzzedElements {
 		f.Add(someBatch(), uint8(13), uint8(i))
+		f.Add(listing(record{code: accumulate, op: kernel.Sum, length: 16}, 32, 0, 32), uint8(0), uint8(i))
+		f.Add(listing(record{code: put, length: 3}, 93, 1), uint8(0), uint8(i))
+		f.Add(listing(record{code: get, length: 8}, 88, 0), uint8(16), uint8(i))
 		f.Add(appendRecord(nil, record{code: get, offset: ^uint64(0), length: 2}, nil), uint8(2), uint8(i))
 		f.Add(appendRecord(nil, record{code: accumulate, op: kernel.Replace, length: 6}, make([]byte, 6)), uint8(0), uint8(i))
 	}
@@ -52,7 +62,15 @@ func FuzzBatch(f *testing.F) {
 				continue
 			}
 			want := slices.Clone(data)
-			s.execute(e.typ, data[s.offset:s.end()], s.operand, s.result)
+			if s.applyTo(e.typ, data); s.listed > 0 {
+				fetched := slices.Clone(s.result)
+				for run := range s.offsets {
+					one := s.run(run)
+					one.applyTo(e.typ, want)
+				}
+				require.Equal(t, [2][]byte{want, s.result}, [2][]byte{data, fetched}, "%+v, against a run at a time", s.record)
+				continue
+			}
 			if !bytes.Equal(s.result, want[s.offset:][:len(s.result)]) {
 				t.Fatalf("%+v did not fetch what was there", s.record)
 			}

@@ -60,6 +60,8 @@ func TestTargetChecksBoundsItself(t *testing.T) {
 		require.Equal(t, want, g.serve(t, accumulate, kernel.Sum, offset, 0, operand), offset)
 		require.Equal(t, want, g.serve(t, getAccumulate, kernel.Sum, offset, 16, operand), offset)
 		require.Equal(t, want, g.serve(t, batch, 0, 0, 0, appendRecord(nil, record{code: put, length: 16, offset: offset}, operand)), offset)
+		require.Equal(t, want, g.serve(t, batch, 0, 0, 0, listing(record{code: put, length: 16}, 0, int(offset))), offset)
+		require.Equal(t, want, g.serve(t, batch, 0, 0, 32, listing(record{code: get, length: 16}, int(offset), 0)), offset)
 	}
 	require.Equal(t, errMalformed, g.serve(t, signal, 0, Signals, 0, nil))
 }
@@ -73,4 +75,24 @@ func FuzzParcel(f *testing.F) {
 	f.Fuzz(func(t *testing.T, c, op uint8, offset uint64, fetched uint32, payload []byte) {
 		_ = g.serve(t, code(c), kernel.Op(op), offset, fetched, payload)
 	})
+}
+
+func TestReusedMemoryStartsAsZeros(t *testing.T) {
+	world, err := core.Start(config.Default(), Install)
+	require.NoError(t, err)
+	defer func() { require.NoError(t, world.Close()) }()
+	for round := range 4 * shelfLength {
+		var open []*Window
+		for i := range 1 + round%(shelfLength+2) {
+			w, err := New(world, Spec{Element: 1, Count: 100 + i%2, Type: kernel.Uint8, Allocate: true})
+			require.NoError(t, err)
+			require.Equal(t, make([]byte, w.Len(0)), w.Local())
+			require.Zero(t, w.own.control.signals[0].Load())
+			require.NoError(t, w.PutSignal(bytes.Repeat([]byte{1}, 100), 0, 0, 0))
+			open = append(open, w)
+		}
+		for _, w := range open {
+			require.NoError(t, w.Close())
+		}
+	}
 }
