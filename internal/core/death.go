@@ -32,11 +32,18 @@ const (
 	rumourWait, rumourPeriod = 500 * time.Millisecond, 5 * time.Second
 )
 
+func exhaust(poll func() bool) {
+	for range maxLastPolls {
+		if !poll() {
+			return
+		}
+	}
+}
+
 // exited handles the end of a process on this host.
 func (e *Engine) exited(member int) {
 	// Whatever it said or posted before it ended counts.
-	for i := 0; i < maxLastPolls && e.poll(); i++ {
-	}
+	exhaust(e.poll)
 	e.lose(e.Group.Members[member].Process, errExited)
 }
 
@@ -69,8 +76,7 @@ func (e *Engine) confirm(p *peer) bool {
 func (e *Engine) salvage(dead, from *peer) {
 	e.salvaging = true
 	e.Shm.Salvage(dead.member, from.member)
-	for i := 0; i < maxLastPolls && e.pollBoards(); i++ {
-	}
+	exhaust(e.pollBoards)
 	e.salvaging = false
 }
 

@@ -146,7 +146,7 @@ func (c *Comm) absence(rank int) error {
 	e := c.engine
 	p := e.peers[c.processes[rank]]
 	switch {
-	case p != nil && p.err != nil && !(p.left && c == e.farewell && errors.Is(p.err, errLeft)):
+	case p != nil && p.err != nil && (!p.left || c != e.farewell || !errors.Is(p.err, errLeft)):
 		return c.FirstCause(p.err)
 	case p != nil && p.left && c != e.farewell, c.closedBy[rank]:
 		return e.blame(c.Process(rank), errLeft)

@@ -134,14 +134,9 @@ var (
 		_ = unix.Kill(os.Getpid(), unix.SIGKILL)
 		select {}
 	}}
-	exits = death{"exit", "", func(*weft.Comm) { os.Exit(3) }}
 	fails = death{"error", "the matrix is singular", func(world *weft.Comm) {
 		(*core.Comm)(world).Fail(errors.New("the matrix is singular")) // as Run does
 		os.Exit(1)
-	}}
-	panics = death{"panic", "panicked", func(world *weft.Comm) {
-		defer world.Close()
-		panic("out of range")
 	}}
 )
 

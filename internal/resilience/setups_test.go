@@ -2,7 +2,12 @@
 
 package resilience_test
 
-import "time"
+import (
+	"os"
+	"time"
+
+	"github.com/weft-hpc/weft"
+)
 
 var (
 	shm    = setup{name: "shm", hosts: 1}
@@ -17,6 +22,12 @@ var (
 	heeding = []setup{tcp}
 
 	chaosSetups = setups
+
+	exits  = death{"exit", "", func(*weft.Comm) { os.Exit(3) }}
+	panics = death{"panic", "panicked", func(world *weft.Comm) {
+		defer world.Close()
+		panic("out of range")
+	}}
 
 	deaths          = []death{killed, exits, fails, panics}
 	followingDeaths = []death{exits, fails}
