@@ -29,13 +29,14 @@ type transfer struct {
 	peer    *peer
 	sending bool
 	probing bool
+	plain   bool // nobody will ask for the receive's status
 
 	rendezvous *rendezvous // nil for an eager message; kept for reuse
 }
 
 func (t *transfer) reset() {
 	t.comm, t.parent, t.buf, t.report, t.failure = nil, nil, nil, nil, nil
-	t.grow, t.sending, t.probing, t.age = false, false, false, 0
+	t.plain, t.grow, t.sending, t.probing, t.age = false, false, false, false, 0
 }
 
 // message is one that has arrived, or begun to, before its receive.
@@ -266,6 +267,11 @@ func (e *Engine) eagerArrived(p *peer, h *transport.Header, data []byte) {
 	length := int(h.Length)
 	op, c, box, err := e.route(h)
 	switch {
+	case op != nil && op.plain && len(data) == length && length == len(op.buf):
+		e.repay(p, length)
+		mem.Copy(op.buf, data)
+		op.End(nil)
+		c.settle()
 	case op != nil:
 		into := op.buf
 		if wanted := op.matched(p, match.Key(h.A), length, uint32(h.B>>32)); op.grow || wanted < len(into) {

@@ -123,6 +123,7 @@ func (c *Comm) Irecv(buf []byte, element, from, tag int, status *Status) (r Requ
 	case from != NoRank:
 		op := c.newTransfer(buf, nil)
 		op.element, op.report, op.status, r = element, status, Status{}, op.Request()
+		op.plain = status == nil && e.trace == nil
 		c.receive(op, &c.user, key)
 		if e.unflushed && e.corked == nil {
 			e.Flush()

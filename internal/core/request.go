@@ -114,6 +114,13 @@ func (r Request) enter() (e *Engine, outcome error) {
 
 // Wait blocks until the operation ends.
 func (r Request) Wait() error {
+	if r.succeeded() {
+		return nil
+	}
+	return r.wait()
+}
+
+func (r Request) wait() error {
 	e, err := r.enter()
 	if e != nil {
 		err = e.Await(r)

@@ -74,11 +74,7 @@ type lane struct {
 
 // A cell carries one fragment of a message.
 type cell struct {
-	mark uint64 // stored last: the position plus one, the sender, and the form
-	content
-}
-
-type content struct {
+	mark   uint64 // stored last: the position plus one, the sender, and the form
 	header transport.Header
 	inline [inlineSize]byte // the payload, or an extent
 }
@@ -105,7 +101,11 @@ func (x extent) end() uint32 { return x.start + roundUp(x.length) }
 
 func roundUp(n uint32) uint32 { return (n + lineSize - 1) &^ (lineSize - 1) }
 
-func (c *content) extent() *extent { return (*extent)(unsafe.Pointer(&c.inline)) }
+func (c *cell) words() *[inlineSize / 8]uint64 {
+	return (*[inlineSize / 8]uint64)(unsafe.Pointer(&c.inline))
+}
+
+func (c *cell) extent() *extent { return (*extent)(unsafe.Pointer(&c.inline)) }
 
 func (c *cell) firstByte() *byte { return (*byte)(unsafe.Pointer(c)) }
 

@@ -66,17 +66,19 @@ func (t *Transport) sendInline(n *neighbour, h *transport.Header, payload []byte
 	if !l.room(l.ringTail) {
 		return false
 	}
-	draft := content{header: *h}
-	copy(draft.inline[:], payload)
-	t.publish(n, &draft, formInline)
+	var words [inlineSize / 8]uint64
+	copy(mem.Borrow(&words), payload)
+	t.publish(n, formInline, h, words[0], words[1], words[2])
 	return true
 }
 
-// publish writes a cell in one burst: the receiver is asking for its line, and would take it back in
-// any gap.
-func (t *Transport) publish(n *neighbour, draft *content, form uint16) {
+// publish writes a cell in one burst, from registers: the receiver is asking for its line, and would
+// take it back in any gap.
+func (t *Transport) publish(n *neighbour, form uint16, h *transport.Header, first, second, third uint64) {
 	c, mark := n.lane.cell(n.lane.tail), markOf(n.lane.tail, t.group.Index, form)
-	c.content = *draft
+	to, inline := &c.header, c.words()
+	to.Kind, to.Flags, to.Small, to.Length, to.Context, to.A, to.B = h.Kind, h.Flags, h.Small, h.Length, h.Context, h.A, h.B
+	inline[0], inline[1], inline[2] = first, second, third
 	kernel.StoreRelease64(&c.mark, mark)
 	kernel.PrefetchWrite(n.lane.cell(n.lane.tail + cellsAhead).firstByte())
 	n.lane.tail++
@@ -98,12 +100,11 @@ func (t *Transport) sendFragments(n *neighbour, h *transport.Header, payload []b
 			return sent
 		}
 		mem.Copy(l.bytes(x), payload[sent:][:x.length])
-		draft, form := content{header: *h}, formLater
+		form := formLater
 		if sent == 0 {
 			form = formFirst
 		}
-		*draft.extent() = x
-		t.publish(n, &draft, form)
+		t.publish(n, form, h, uint64(x.start)|uint64(x.length)<<32, 0, 0)
 		sent += int(x.length)
 		l.ringTail = x.end()
 	}
