@@ -44,7 +44,8 @@ const (
 	minSpin = 50 * time.Microsecond
 	maxSpin = 2 * time.Millisecond
 
-	// shareAfter is when a spinning driver first offers its processor to other goroutines.
+	// shareAfter is when a spinning driver first offers its processor to other goroutines, if it has
+	// the only one. Otherwise the offer wakes a thread, which takes longer than this.
 	shareAfter = 30 * time.Microsecond
 
 	// yieldAfter is when it offers its core to other threads too. One that takes it may keep it for
@@ -184,14 +185,21 @@ func (e *Engine) stalled(cancel <-chan struct{}, s *stall) {
 		}
 	case waited >= s.nextShare && !e.crowded:
 		s.nextShare = 2 * waited
-		e.mu.Unlock()
-		if runtime.Gosched(); waited >= yieldAfter {
-			yield()
-		}
-		e.Enter()
+		e.share(waited)
 	case e.crowded:
 		yield()
 	}
+}
+
+func (e *Engine) share(waited time.Duration) {
+	if waited < yieldAfter && runtime.GOMAXPROCS(0) > 1 {
+		return
+	}
+	e.mu.Unlock()
+	if runtime.Gosched(); waited >= yieldAfter {
+		yield()
+	}
+	e.Enter()
 }
 
 // yield offers the core to other threads.
