@@ -16,6 +16,9 @@ linters:
   exclusions:
     presets: [std-error-handling]
   settings:
+    staticcheck:
+      # The defaults, without QF1008: naming an embedded part says which part is meant.
+      checks: [all, -ST1000, -ST1003, -ST1016, -ST1020, -ST1021, -ST1022, -QF1008]
     # Imports point downwards, through the layers of docs/architecture.md. Tests may look upwards.
     depguard:
       rules:

@@ -66,16 +66,16 @@ func Load(name string) (Library, error) {
 	defer C.free(unsafe.Pointer(text))
 	handle := C.weft_load(text, &why[0], C.size_t(len(why)))
 	if handle == 0 {
-		return Library{}, errors.New(C.GoString(&why[0]))
+		return 0, errors.New(C.GoString(&why[0]))
 	}
-	return Library{uintptr(handle)}, nil
+	return Library(handle), nil
 }
 
 // Func finds a function, or returns zero.
 func (l Library) Func(name string) Func {
 	text := C.CString(name)
 	defer C.free(unsafe.Pointer(text))
-	return Func(C.weft_symbol(C.word(l.handle), text))
+	return Func(C.weft_symbol(C.word(l), text))
 }
 
 // Call calls f with up to six arguments, and returns its result and errno. A Go pointer converted

@@ -13,7 +13,7 @@ import (
 var ErrNoCgo = errors.New("this binary was built without cgo: install a C compiler and rebuild with CGO_ENABLED=1")
 
 // Library is a loaded shared library. It stays loaded until the process exits.
-type Library struct{ handle uintptr }
+type Library uintptr
 
 // Func is the address of a C function whose parameters and result are integers or pointers.
 type Func uintptr

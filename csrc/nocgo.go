@@ -8,7 +8,7 @@ import (
 )
 
 // Load fails with ErrNoCgo.
-func Load(string) (Library, error) { return Library{}, ErrNoCgo }
+func Load(string) (Library, error) { return 0, ErrNoCgo }
 
 // Func finds nothing without cgo.
 func (Library) Func(string) Func { return 0 }

@@ -50,7 +50,7 @@ func stillWorks(t *testing.T, c *weft.Comm) {
 }
 
 func badMessages(t *testing.T, c *weft.Comm) {
-	type nested struct{ inner [2]struct{ name string } }
+	type nested struct{ Inner [2]struct{ Name string } }
 	_, right := neighbours(c)
 	buf := []int{42}
 	_, _, recvAlloc := weft.RecvAlloc[int](c, c.Size(), 0)

@@ -19,7 +19,7 @@ import (
 // Job i forces the i'th algorithm of every collective, on three hosts of two ranks. Its first five
 // ranks make a group that is uneven.
 func TestEveryAlgorithm(t *testing.T) {
-	for i := 0; i < scaled(math.MaxInt, 1); i++ {
+	for i := range scaled(math.MaxInt, 1) {
 		var forced []string
 		for kind := sched.Barrier; kind <= sched.Alltoallv; kind++ {
 			if algorithms := sched.Algorithms(kind); i < len(algorithms) {

@@ -115,7 +115,8 @@ func (e *Engine) poll() bool {
 	if len(e.boards) > 0 && e.pollBoards() {
 		worked = true
 	}
-	if len(e.copies) > 0 && e.pollCopies() {
+	if len(e.copies) > 0 {
+		e.pollCopies()
 		worked = true
 	}
 	if e.serviceBusy && e.service.Poll() {

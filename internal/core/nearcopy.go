@@ -129,12 +129,12 @@ const invitationPolls = 128
 
 // pollCopies copies one piece. Sends come first, so that in an exchange each buffer stays in the cache
 // of the core that writes it.
-func (e *Engine) pollCopies() bool {
+func (e *Engine) pollCopies() {
 	op := e.copies[max(0, slices.IndexFunc(e.copies, func(op *Op) bool { return op.sending }))]
 	if r := op.rendezvous; !op.sending && op.peer.uninvited > 0 && r.claims != nil && r.deferred < invitationPolls && !e.crowded {
 		r.deferred++
 		kernel.Pause()
-		return true
+		return
 	}
 	p, r := op.peer, op.rendezvous
 	start, end := r.claimed, min(r.claimed+reach.MaxPiece, r.wanted)
@@ -143,7 +143,7 @@ func (e *Engine) pollCopies() bool {
 	}
 	if start == end {
 		op.leaveCopies()
-		return true
+		return
 	}
 	var err error
 	if op.sending {
@@ -152,13 +152,12 @@ func (e *Engine) pollCopies() bool {
 		err = e.Memory.Read(p.member, op.buf[start:end], r.theirs.Plus(start))
 	}
 	if err = e.CopyFailure(p.process, err); p.err != nil {
-		return true
+		return
 	}
 	if op.sending {
 		e.tell(p, transport.Header{Kind: kindHelped, A: uint64(r.counterpart), B: uint64(end - start)}, EncodeError(err))
 	}
 	op.copied(end-start, err)
-	return true
 }
 
 // copied counts a piece. A sender hears only of its own, so it ends here only if it copied them all.

@@ -142,7 +142,7 @@ func (e *Engine) Expect(process int) { e.expect(e.peer(process)) }
 
 func (e *Engine) pollBacklog() bool {
 	worked := false
-	for i := 0; i < len(e.backlog); i++ { // senders may add to it
+	for i := 0; i < len(e.backlog); i++ { //nolint:intrange // senders may add to it
 		worked = e.pump(e.backlog[i]) || worked
 	}
 	e.backlog = slices.DeleteFunc(e.backlog, func(p *peer) bool {

@@ -95,11 +95,12 @@ func (e *Engine) await(cancel <-chan struct{}, requests []Request) int {
 		defer e.traceWait()()
 	}
 	for i < 0 {
-		if len(requests) == 1 && requests[0].op.offloaded {
+		switch {
+		case len(requests) == 1 && requests[0].op.offloaded:
 			e.awaitOffloaded(cancel, requests[0].op)
-		} else if e.driving {
+		case e.driving:
 			e.park(cancel, requests)
-		} else {
+		default:
 			e.drive(cancel, requests)
 		}
 		if i = firstEnded(requests); canceled(cancel) {

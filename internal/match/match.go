@@ -6,7 +6,7 @@ package match
 
 import "iter"
 
-// Any, as a source or a tag, matches every other.
+// Any matches every source or tag.
 const Any = -1
 
 // Key is a source and a tag.

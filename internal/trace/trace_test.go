@@ -85,7 +85,8 @@ func TestVersion1IsWritten(t *testing.T) {
 	r.End(send, nil)
 	r.End(receive, nil, Int("peer", 1), Int("tag", 7), Int("bytes", 8))
 	r.End(r.Begin(Collectives, "Barrier", meeting(0)...), nil)
-	r.End(r.Begin(Collectives, "Allreduce", append(meeting(1), Int("bytes", 8))...), errors.New("rank 1: \"killed\"\n"))
+	const needsEscaping = "rank 1: \"killed\"\n"
+	r.End(r.Begin(Collectives, "Allreduce", append(meeting(1), Int("bytes", 8))...), errors.New(needsEscaping))
 	r.Close()
 	r.End(r.Begin(Waits, "too late"), nil)
 
@@ -115,7 +116,7 @@ func TestClocks(t *testing.T) {
 
 func TestEveryTruncationMerges(t *testing.T) {
 	data, most := golden(t, "0"), 0
-	for n := range len(data) {
+	for n := range data {
 		spans, warnings := Spans(t, directoryOf(t, data[:n], golden(t, "2")))
 		require.NotEmpty(t, warnings, n)
 		require.GreaterOrEqual(t, len(spans), most, n)

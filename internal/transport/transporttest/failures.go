@@ -8,9 +8,6 @@ import (
 )
 
 func (s *suite) failureChecks(hasRDMA bool) []check {
-	if s.withinHost {
-		return nil
-	}
 	checks := []check{
 		{"CardsOnFirstUse", s.cardsOnFirstUse},
 		{"BadCards", s.badCards},

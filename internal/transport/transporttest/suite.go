@@ -22,10 +22,6 @@ type Option func(*suite)
 // transport.LossDeadline. The suite lasts a little longer than this.
 func LossDeadline(d time.Duration) Option { return func(s *suite) { s.lossDeadline = d } }
 
-// WithinHost is for a transport that start-up connects and watches, so that cards, the token and
-// noticing a loss are not its business.
-func WithinHost() Option { return func(s *suite) { s.withinHost = true } }
-
 // NeedsPolling is for a transport that cannot tell a peer that is never polled from a dead one, and
 // so relies on the core's promise of a Poll every second.
 func NeedsPolling() Option { return func(s *suite) { s.needsPolling = true } }
@@ -33,7 +29,6 @@ func NeedsPolling() Option { return func(s *suite) { s.needsPolling = true } }
 type suite struct {
 	open         Opener
 	lossDeadline time.Duration
-	withinHost   bool
 	needsPolling bool
 }
 
