@@ -4,11 +4,14 @@ package conformance
 
 import (
 	"errors"
+	"os"
 	"runtime"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/prometheus/procfs"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
@@ -106,6 +109,32 @@ func processorTime(t *testing.T) time.Duration {
 	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
+// ghostProcesses returns the launcher's children that are no ranks.
+func ghostProcesses(t *testing.T, world *weft.Comm) (ghosts procfs.Procs) {
+	if current.ghosts == 0 {
+		return nil
+	}
+	ranks := everyone(t, world, os.Getpid())
+	all, err := procfs.AllProcs()
+	ok(t, err)
+	for _, p := range all {
+		if stat, err := p.Stat(); err == nil && stat.PPID == os.Getppid() && !slices.Contains(ranks, p.PID) {
+			ghosts = append(ghosts, p)
+		}
+	}
+	require.Len(t, ghosts, current.ghosts*current.hosts)
+	return ghosts
+}
+
+func secondsUsed(t *testing.T, processes procfs.Procs) (seconds []float64) {
+	for _, p := range processes {
+		stat, err := p.Stat()
+		ok(t, err)
+		seconds = append(seconds, stat.CPUTime())
+	}
+	return seconds
+}
+
 // The first rank sleeps with a window open and a receive pending. Each of the others is blocked in
 // its own way until that one comes back.
 func TestIdleRanksSpareTheProcessor(t *testing.T) {
@@ -113,7 +142,7 @@ func TestIdleRanksSpareTheProcessor(t *testing.T) {
 	for _, s := range []setup{pair, {name: "hosts", ranks: 8, hosts: 2, ghosts: 1}, {name: "helper", ranks: 8, env: helper.env}} {
 		s.run(t, func(t *testing.T, world *weft.Comm) {
 			w, some := window[int](t, world, onHeap, 1), firstRanks(t, world, 2)
-			pending := weft.Irecv(world, []int{0}, weft.AnySource, 1, nil)
+			pending, ghosts := weft.Irecv(world, []int{0}, weft.AnySource, 1, nil), ghostProcesses(t, world)
 			if world.Rank() == 0 {
 				ok(t, w.Lock(0))
 			}
@@ -121,7 +150,11 @@ func TestIdleRanksSpareTheProcessor(t *testing.T) {
 			began, used := time.Now(), processorTime(t)
 			switch world.Rank() {
 			case 0:
+				before := secondsUsed(t, ghosts)
 				time.Sleep(nap)
+				for i, seconds := range secondsUsed(t, ghosts) {
+					require.Less(t, seconds-before[i], 0.05*time.Since(began).Seconds(), "a ghost")
+				}
 				for rank := range world.Size() {
 					ok(t, errors.Join(weft.Send[int](world, nil, rank, 0), w.PutSignal(nil, rank, 0, 0)))
 				}
@@ -146,6 +179,54 @@ func TestIdleRanksSpareTheProcessor(t *testing.T) {
 			barrier(t, world)
 		})
 	}
+}
+
+// A sleeping rank also wakes ten times a second of its own accord, which would hide a missing wake-up
+// from every other test. Load only delays, so one prompt answer shows that the wake-up is there.
+func TestSleepersAreWoken(t *testing.T) {
+	const gap, prompt, tries = 5 * time.Millisecond, 40 * time.Millisecond, 100
+	for _, s := range []setup{pair, {name: "ghosts", ranks: 2, hosts: 2, ghosts: 1, env: ghosts.env}} {
+		s.run(t, func(t *testing.T, c *weft.Comm) {
+			w, buf := window[int](t, c, allocated, 1), make([]byte, long)
+			defer keepYielding()()
+			var signals uint64
+			send := func() error { return weft.Send[int](c, nil, 1, 0) }
+			meet := func() error { return nbc.Barrier(c).Wait() }
+			for _, k := range []struct {
+				name                string
+				before, block, wake func() error
+			}{
+				{"Recv", meet, func() error { return second(weft.Recv[int](c, nil, 0, 0)) }, send},
+				{"Done", meet, func() error { return waysToWait[2](weft.Irecv[int](c, nil, 0, 0, nil)) }, send},
+				{"Send", meet, func() error { return weft.Send(c, buf, 0, 0) }, func() error { return second(weft.Recv(c, buf, 1, 0)) }},
+				{"Barrier", meet, meet, meet},
+				{"WaitSignal", meet, func() error { signals++; return w.WaitSignal(0, signals) }, func() error { return w.PutSignal(nil, 1, 0, 0) }},
+				{"Lock", func() error { return errors.Join(meet(), w.Lock(choose(c.Rank() == 0, 0, weft.NoRank)), meet()) },
+					func() error { return errors.Join(w.Lock(0), w.Unlock(0)) }, func() error { return w.Unlock(0) }},
+			} {
+				for try, took := 0, prompt; took >= prompt; try++ {
+					require.Less(t, try, tries, "%s is never woken promptly", k.name)
+					ok(t, k.before())
+					time.Sleep(choose(c.Rank() == 0, gap, 0))
+					began := time.Now()
+					ok(t, errors.Join(choose(c.Rank() == 0, k.wake, k.block)(), second(weft.Sendrecv[int](c, nil,
+						choose(c.Rank() == 0, 1, weft.NoRank), nil, choose(c.Rank() == 0, weft.NoRank, 0), 1))))
+					took = everyone(t, c, time.Since(began))[0]
+				}
+			}
+		})
+	}
+}
+
+// keepYielding runs a goroutine that is always runnable, so that the runtime never idles in its poller.
+func keepYielding() (stop func()) {
+	var stopped atomic.Bool
+	go func() {
+		for !stopped.Load() {
+			runtime.Gosched()
+		}
+	}()
+	return func() { stopped.Store(true) }
 }
 
 func liveBytes() int {
