@@ -11,6 +11,7 @@ import "time"
 type Profile struct {
 	outside   float64 // decaying sums, in nanoseconds and in calls
 	calls     float64
+	hurried   int // samples in a row with too many calls for long absences
 	computing bool
 }
 
@@ -21,11 +22,20 @@ const (
 
 	// decay gives the profile a memory of about eight samples.
 	decay = 7.0 / 8
+
+	// After this many hurried samples, the absences before them are forgotten. A single one may be
+	// just a burst between two absences.
+	forgetAfter = 2
 )
 
 // Sample records that the program is now inside Weft or not, and that it has made so many calls in
 // the interval since the last sample. It reports whether the phase has changed.
 func (p *Profile) Sample(inside bool, calls uint64, interval time.Duration) (changed bool) {
+	if p.hurried++; time.Duration(calls)*computingAbove <= interval {
+		p.hurried = 0
+	} else if p.hurried == forgetAfter && p.computing {
+		p.outside, p.calls = 0, 0
+	}
 	p.outside *= decay
 	p.calls = p.calls*decay + float64(calls)
 	if !inside {

@@ -37,3 +37,19 @@ func TestProfileFollowsPhases(t *testing.T) {
 		}
 	}
 }
+
+// A helper that stands by slows calls down, so a communicating phase begins with few of them.
+func TestProfileTellsABurstFromAPhase(t *testing.T) {
+	var p Profile
+	compute := func() {
+		for range 50 {
+			p.Sample(false, 5, time.Millisecond)
+		}
+		require.True(t, p.Computing())
+	}
+	compute()
+	require.False(t, p.Sample(true, 100, time.Millisecond))
+	compute()
+	require.False(t, p.Sample(true, 100, time.Millisecond))
+	require.True(t, p.Sample(true, 100, time.Millisecond))
+}
