@@ -160,6 +160,7 @@ func TestPhases(t *testing.T) {
 		verifies(t, "communicate", "%s -n 2 --hosts 2 --ghosts 1 %s -progress %s", overTCP, phases, mode)
 	}
 	verifies(t, "communicate", "WEFT_CHECK=1 -n 3 %s", phases)
+	verifies(t, "communicate", "-n 2 %s -large 100 -serial", phases)
 }
 
 func TestSurvive(t *testing.T) {

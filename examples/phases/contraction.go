@@ -113,10 +113,29 @@ func (c *contraction) work(p *phase) error {
 		if err := errors.Join(c.tiles.Get(a.Data, rankA, offsetA), c.tiles.Get(b.Data, rankB, offsetB), c.tiles.FlushAll()); err != nil {
 			return err
 		}
-		blas64.Gemm(blas.NoTrans, blas.NoTrans, 1, a, b, 0, product)
+		p.multiply(product, a, b)
 		rank, offset := c.locate(p, matrixC, i, j)
 		if err := c.tiles.Accumulate(product.Data, rank, offset, weft.Sum); err != nil {
 			return err
+		}
+	}
+}
+
+// multiply sets product to a b. Gonum spreads a large product over all of the runtime's processors,
+// which leaves none for Weft's helper. A piece of order 64 stays on the calling goroutine.
+func (p *phase) multiply(product, a, b blas64.General) {
+	piece := p.order
+	if p.serial {
+		piece = 64
+	}
+	part := func(m blas64.General, i, j, rows, columns int) blas64.General {
+		return blas64.General{Rows: rows, Cols: columns, Stride: m.Stride, Data: m.Data[i*m.Stride+j:]}
+	}
+	for i := 0; i < p.order; i += piece {
+		for j := 0; j < p.order; j += piece {
+			rows, columns := min(piece, p.order-i), min(piece, p.order-j)
+			blas64.Gemm(blas.NoTrans, blas.NoTrans, 1, part(a, i, 0, rows, p.order), part(b, 0, j, p.order, columns),
+				0, part(product, i, j, rows, columns))
 		}
 	}
 }

@@ -22,6 +22,7 @@ import (
 type phase struct {
 	name         string
 	tiles, order int
+	serial       bool           // multiply on one goroutine
 	mode         *progress.Mode // nil leaves the choice to WEFT_PROGRESS
 	elapsed      time.Duration
 }
@@ -34,6 +35,7 @@ func main() {
 	compute, communicate := &phase{name: "compute"}, &phase{name: "communicate"}
 	flag.IntVar(&compute.tiles, "large-tiles", 5, "the tiles along a side in the compute phases")
 	flag.IntVar(&compute.order, "large", 192, "their order")
+	flag.BoolVar(&compute.serial, "serial", false, "multiply them on one goroutine")
 	flag.IntVar(&communicate.tiles, "small-tiles", 16, "the tiles along a side in the communicate phases")
 	flag.IntVar(&communicate.order, "small", 8, "their order")
 	rounds := flag.Int("rounds", 2, "how often the two phases alternate")
