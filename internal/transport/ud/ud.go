@@ -172,7 +172,7 @@ func (t *Transport) Stats() transport.Stats {
 		RegisteredBytes: int64(t.wire.size.registered()),
 		WorkRequests:    t.wire.posted,
 		Doorbells:       t.wire.doorbells,
-		CopiedBytes:     t.endpoint.Counters().CopiedBytes,
+		CopiedBytes:     t.endpoint.CopiedBytes(),
 		Retransmissions: t.endpoint.Counters().Retransmissions,
 	}
 }

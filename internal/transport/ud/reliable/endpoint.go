@@ -54,7 +54,6 @@ type Config struct {
 // Counters say what an endpoint has met.
 type Counters struct {
 	Retransmissions uint64
-	CopiedBytes     uint64 // into packets, from them to the Wire, and to the Sink
 	Duplicates      uint64 // packets that had arrived before
 	Foreign         uint64 // datagrams of another job or wire version, or not packets at all
 }
@@ -78,6 +77,7 @@ type Endpoint struct {
 	now      time.Duration // leaves out this process's own pauses; never zero
 	reading  time.Duration // of the clock, at now
 	counters Counters
+	copied   uint64
 
 	// Arguments of interface calls, which would escape from the stack.
 	outgoing [HeaderSize]byte
@@ -133,6 +133,9 @@ func Footprint(config Config, peers int) int64 {
 
 // Counters returns the totals so far.
 func (e *Endpoint) Counters() Counters { return e.counters }
+
+// CopiedBytes counts what has gone into packets, from them to the Wire, and to the Sink.
+func (e *Endpoint) CopiedBytes() uint64 { return e.copied }
 
 // Drained reports whether every message taken has been acknowledged.
 func (e *Endpoint) Drained() bool { return e.busy == 0 }

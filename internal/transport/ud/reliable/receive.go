@@ -98,7 +98,7 @@ func (e *Endpoint) keep(p *peer, sequence uint32, body []byte) {
 		return
 	}
 	k.sequence, k.body = sequence, append(k.body, body...)
-	e.counters.CopiedBytes += uint64(len(body))
+	e.copied += uint64(len(body))
 	link := &p.waiting
 	for *link != nil && before((*link).sequence, sequence) {
 		link = &(*link).next
@@ -132,7 +132,7 @@ func (e *Endpoint) deliver(p *peer, body []byte) {
 		}
 		n := min(len(body), int(p.remaining))
 		p.remaining -= uint32(n)
-		e.counters.CopiedBytes += uint64(n)
+		e.copied += uint64(n)
 		if begins {
 			e.sink.Begin(int(p.id), &e.incoming, body[:n:n])
 		} else {

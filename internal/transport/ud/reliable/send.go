@@ -55,7 +55,7 @@ func (e *Endpoint) Send(id int, h *transport.Header, payload []byte, progress in
 		}
 		n := min(len(rest), p.room(k))
 		k.body = append(k.body, rest[:n]...)
-		e.counters.CopiedBytes += uint64(n)
+		e.copied += uint64(n)
 		rest, progress = rest[n:], progress+n
 	}
 	return progress, true
@@ -162,7 +162,7 @@ func (e *Endpoint) transmit(p *peer, sequence uint32, body []byte) bool {
 	if !e.wire.Transmit(p.route, e.outgoing[:], body) {
 		return false
 	}
-	e.counters.CopiedBytes += uint64(len(body))
+	e.copied += uint64(len(body))
 	p.flags, p.ackDue, p.ackAt, p.unacknowledged = 0, false, 0, 0
 	return true
 }
