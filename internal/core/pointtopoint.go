@@ -41,10 +41,10 @@ func (c *Comm) checkSend(to, tag int) error {
 		return fault.ErrClosed
 	case uint(tag) > math.MaxInt32:
 		return tagOutOfRange(tag)
-	case to == NoRank:
+	case uint(to) < uint(len(c.processes)) || to == NoRank:
 		return nil
 	}
-	return c.CheckRank(to)
+	return c.rankOutOfRange(to)
 }
 
 func (c *Comm) checkReceive(from, tag int) (match.Key, error) {
@@ -56,10 +56,13 @@ func (c *Comm) checkReceive(from, tag int) (match.Key, error) {
 	case uint(tag) > math.MaxInt32:
 		return 0, tagOutOfRange(tag)
 	}
-	if from == AnySource || from == NoRank {
+	switch {
+	case uint(from) < uint(len(c.processes)):
+		return match.NewKey(from, tag), nil
+	case from == AnySource || from == NoRank:
 		return match.NewKey(match.Any, tag), nil
 	}
-	return match.NewKey(from, tag), c.CheckRank(from)
+	return 0, c.rankOutOfRange(from)
 }
 
 // startSend returns the send's operation, or nil if it has ended.

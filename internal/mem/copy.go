@@ -9,12 +9,12 @@ import (
 // Piece is the most to give one uninterruptible copy or kernel: the collector waits for those.
 const Piece = 256 << 10
 
-// longCopy is the length from which kernel.Overwrite repays its start.
-const longCopy = 4 << 10
+// LongCopy is the length from which kernel.Overwrite repays its start.
+const LongCopy = 4 << 10
 
 // Copy is the built-in copy for slices that may be long, or shared with another core.
 func Copy(dst, src []byte) int {
-	if len(src) < longCopy {
+	if len(src) < LongCopy {
 		return copy(dst, src)
 	}
 	return copyPieces(dst, src)

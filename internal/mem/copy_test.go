@@ -17,8 +17,8 @@ func noise(n int) []byte {
 
 func TestCopyAgreesWithTheBuiltIn(t *testing.T) {
 	original := noise(4 * Piece)
-	for _, n := range []int{0, longCopy - 1, longCopy, longCopy + 1, Piece + 77} {
-		for _, apart := range []int{0, 1, 31, longCopy, 2 * Piece, 2*Piece + 1, 2*Piece + 64, 2*Piece - 3} {
+	for _, n := range []int{0, LongCopy - 1, LongCopy, LongCopy + 1, Piece + 77} {
+		for _, apart := range []int{0, 1, 31, LongCopy, 2 * Piece, 2*Piece + 1, 2*Piece + 64, 2*Piece - 3} {
 			for _, places := range [][2]int{{5, 5 + apart}, {5 + apart, 5}} {
 				got, want, to, from := slices.Clone(original), slices.Clone(original), places[0], places[1]
 				require.Equal(t, copy(want[to:][:n], want[from:]), Copy(got[to:][:n], got[from:]))

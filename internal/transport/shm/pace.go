@@ -28,7 +28,7 @@ const (
 
 	guessLimit = 4 * lineSize
 
-	burstHeadStart = 600 * time.Nanosecond
+	burstHeadStart = 400 * time.Nanosecond
 )
 
 // Pace lets KeepBack spin, which is for a process that has a core to itself.

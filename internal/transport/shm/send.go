@@ -23,10 +23,7 @@ const (
 	minFragment = 4 << 10
 	maxFragment = 32 << 10
 
-	// warmBytes of the ring are claimed for this core after a send, ready for one like it.
-	warmBytes = 2 << 10
-
-	// cellsAhead of the tail are claimed likewise.
+	// cellsAhead of the tail are claimed for this core before they are needed.
 	cellsAhead = 6
 
 	lockAttempts = 200
@@ -108,7 +105,9 @@ func (t *Transport) sendFragments(n *neighbour, h *transport.Header, payload []b
 		sent += int(x.length)
 		l.ringTail = x.end()
 	}
-	l.warm(min(len(payload), warmBytes))
+	if len(payload) < mem.LongCopy { // which gains nothing by owning the lines
+		l.warm(len(payload))
+	}
 	return sent
 }
 
