@@ -129,6 +129,9 @@ func (t *target) complete() error {
 	}
 	e := t.window.engine
 	e.Enter()
+	if t.skip > 0 {
+		e.Poll() // or two ranks that have stopped offering would never take each other's offers again
+	}
 	err := e.Await(t.flush())
 	e.Leave()
 	return err

@@ -36,6 +36,8 @@ type standing struct {
 	ticket  uint64
 	polls   int       // since it was made, from 1; zero once it cannot be taken back
 	expiry  time.Time // set at the first look at the clock
+
+	lastOfferer int // 1 + a process that has made this one an offer since, and so is polling
 }
 
 // offer reports whether it has offered p to its target.
@@ -47,7 +49,7 @@ func (t *target) offer(p *parcel) bool {
 	case p.writes >= manyWrites:
 	case max(len(p.batch), p.fetched) > offerLimit || e.Crowded() || e.Shm.Computing(t.near.member):
 		return false
-	case t.skip > 0:
+	case t.skip > 0 && s.lastOfferer != t.process+1:
 		t.skip--
 		return false
 	}

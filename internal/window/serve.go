@@ -109,6 +109,7 @@ func (s *Service) reply(process int, number uint64, err error) {
 func (s *Service) parcelArrived(process int, h *transport.Header, payload []byte) {
 	e := s.engine
 	if code(h.Flags) == batch && h.B != 0 {
+		s.lastOfferer = process + 1
 		if member := e.Shm.Member(process); member < 0 || !s.claim(member, h.B) {
 			return
 		}
