@@ -20,7 +20,7 @@ import (
 )
 
 // openers start the executors that can be named. WEFT_OFFLOAD=auto names none: the software executor
-// has nowhere beaten the host's schedules, and the mlx5 one has never run on hardware.
+// slows short collectives and has gained only in an emulator, and the mlx5 one has never run on hardware.
 var openers = map[config.Offload]func(offload.Options) (*offload.Device, error){
 	config.OffloadSoftware: offload.OpenSoftware,
 	config.OffloadMLX5:     offload.OpenMLX5,
