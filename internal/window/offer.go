@@ -53,7 +53,7 @@ func (t *target) offer(p *parcel) bool {
 		t.skip--
 		return false
 	}
-	s.standing = standing{offered: p, ticket: s.ticket + 1, polls: 1}
+	s.standing, t.skip = standing{offered: p, ticket: s.ticket + 1, polls: 1}, 0
 	e.SetServiceBusy(true)
 	p.send(s.ticket)
 	return true
