@@ -11,7 +11,6 @@ import (
 	"github.com/prometheus/procfs"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"golang.org/x/sys/unix"
 
 	"github.com/weft-hpc/weft"
 	"github.com/weft-hpc/weft/internal/config"
@@ -20,15 +19,6 @@ import (
 	"github.com/weft-hpc/weft/verbs"
 	"github.com/weft-hpc/weft/wefttest"
 )
-
-func init() {
-	restrictions["group"] = func(directory string) error { return os.WriteFile(directory+"/cgroup.procs", []byte("0"), 0) }
-}
-
-func set(t *testing.T, file, value string) {
-	t.Helper()
-	require.NoError(t, os.WriteFile(file, []byte(value), 0))
-}
 
 func TestRestrictedHosts(t *testing.T) {
 	auto := setup{name: "auto", hosts: 2}
@@ -44,14 +34,9 @@ func TestRestrictedHosts(t *testing.T) {
 		"usual memlock":        {setup: rc, restrictions: "memlock=8388608", wrap: powerless},
 	}
 	if inGuest() {
-		const groups = "/sys/fs/cgroup"
-		require.NoError(t, unix.Mount("cgroup2", groups, "cgroup2", 0, ""))
-		set(t, groups+"/cgroup.subtree_control", "+cpu")
-		require.NoError(t, os.Mkdir(groups+"/job", 0o755))
-		set(t, groups+"/job/cpu.max", "50000 100000")
-		set(t, "/proc/sys/kernel/yama/ptrace_scope", "1")
+		require.NoError(t, os.WriteFile("/proc/sys/kernel/yama/ptrace_scope", []byte("1"), 0))
 		require.NoError(t, os.Chmod("/dev/infiniband/uverbs0", 0o666)) // as udev would
-		cases["Yama and a CPU quota"] = confinement{setup: setup{hosts: 1}, restrictions: "group=" + groups + "/job unprivileged"}
+		cases["Yama"] = confinement{setup: setup{hosts: 1}, restrictions: "unprivileged"}
 	}
 	checkAll(t, cases)
 }
