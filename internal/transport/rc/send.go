@@ -6,7 +6,8 @@ import (
 )
 
 // A fragment starts with its number and its sender's consumed count, 32 bits each. The first of a
-// message goes on with the header.
+// message goes on with the header. Later ones that are full are bare, since a prefix would cost each
+// another packet.
 const prefixSize = 8
 
 // Send implements transport.Transport. Progress counts the bytes of payload taken.
@@ -38,6 +39,8 @@ func (t *Transport) sendFragment(c *connection, h *transport.Header, part []byte
 	size := prefixSize + len(part)
 	if h != nil {
 		size += transport.HeaderSize
+	} else if len(part) == fragmentPayload {
+		size = fragmentPayload
 	}
 	if c.sent-c.acknowledged >= window || !t.room(c) || size+slotOverhead > c.inline && len(t.free) == 0 {
 		return false
@@ -63,9 +66,11 @@ func (t *Transport) sendFragment(c *connection, h *transport.Header, part []byte
 	if inLane {
 		fragment = fragment[slotHead:][:size]
 	}
-	le.PutUint32(fragment, number)
-	le.PutUint32(fragment[4:], c.consumed)
-	c.advertised = c.consumed
+	if size > len(part) {
+		le.PutUint32(fragment, number)
+		le.PutUint32(fragment[4:], c.consumed)
+		c.advertised = c.consumed
+	}
 	if h != nil {
 		h.Encode(fragment[prefixSize:])
 	}
