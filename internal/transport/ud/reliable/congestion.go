@@ -57,6 +57,8 @@ func (r *roundTrip) observe(sample time.Duration) {
 		r.mean, r.deviation = sample, sample/2
 		return
 	}
+	// Nor may a few: a time-out that comes too soon costs only one packet.
+	sample = min(sample, 2*r.mean+2*ackDelay)
 	r.deviation += ((r.mean - sample).Abs() - r.deviation) / 4
 	r.mean += (sample - r.mean) / 8
 }
