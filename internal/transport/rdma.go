@@ -50,7 +50,8 @@ type Remote struct {
 type Region interface {
 	// Remote names the first byte for peers.
 	Remote() Remote
-	// Release ends the registration: on return, no peer can reach the memory through it.
+	// Release ends the registration: on return, no peer can change the memory through it. ReadOnly
+	// memory may stay readable for a moment, for the sake of repeated packets.
 	Release()
 }
 

@@ -96,7 +96,7 @@ func (t *Transport) requestNotification() error {
 }
 
 func (t *Transport) nextTimer() time.Duration {
-	if len(t.connections) == 0 && len(t.memory.cache) == 0 {
+	if len(t.connections) == 0 && len(t.memory.cache)+len(t.memory.lingering) == 0 {
 		return 0
 	}
 	due := t.probed + probeInterval

@@ -169,6 +169,24 @@ func TestMessagesPassQueuedOperations(t *testing.T) {
 	w.Deliver()
 }
 
+// A read stands for the repeat of an earlier one, which the network has delayed.
+func TestLateReadKeepsTheConnection(t *testing.T) {
+	w := transporttest.NewWorld(t, 2, opener(t))
+	w.Sleepy = true
+	w.Connect(0, 1)
+	owner, done := rcOf(w.Processes[1]), new(tally)
+	owner.memory.lingers = true
+	idle := owner.Stats().RegisteredBytes
+	region, err := owner.Expose(make([]byte, 100), transport.ReadOnly)
+	require.NoError(t, err)
+	remote := region.Remote()
+	region.Release()
+	rcOf(w.Processes[0]).Read(1, make([]byte, 100), remote, done)
+	await(t, w, done, 1)
+	require.NoError(t, done.err)
+	w.Until("the region is gone", func() bool { return owner.Stats().RegisteredBytes == idle })
+}
+
 func TestQuietMeansDelivered(t *testing.T) {
 	w := transporttest.NewWorld(t, 2, opener(t))
 	sender, receiver := rcOf(w.Processes[0]), w.Processes[1]

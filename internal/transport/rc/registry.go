@@ -29,7 +29,15 @@ type registry struct {
 	retained      []*registration
 	cache         []*registration // the most recently used last
 	cached, limit int             // bytes
+
+	// A card answers a repeated read from memory again, and fails the connection if the key has gone.
+	// Soft-RoCE runs on networks where such a repeat can come after the reader's word that it is done.
+	// So there a read-only region lingers for a round of probes or two after its release.
+	lingers   bool
+	lingering []*registration // the oldest first
 }
+
+const maxLingering = 256
 
 type registration struct {
 	registry *registry
@@ -40,7 +48,7 @@ type registration struct {
 }
 
 func (r *registry) open(domain *verbs.ProtectionDomain, limit int) {
-	r.domain, r.limit = domain, limit
+	r.domain, r.limit, r.lingers = domain, limit, isSoftRoCE(domain.Context().Attributes())
 	if domain.Context().Attributes().Atomics != verbs.AtomicsNone {
 		r.atomics = verbs.RemoteAtomic
 	}
@@ -54,8 +62,9 @@ func (r *registry) open(domain *verbs.ProtectionDomain, limit int) {
 // register makes a registration with one user, at the cache's expense if locked memory is short.
 func (r *registry) register(data []byte, access verbs.Access) (*registration, error) {
 	region, err := r.domain.Register(data, access)
-	if errors.Is(err, syscall.ENOMEM) && len(r.cache) > 0 {
+	if errors.Is(err, syscall.ENOMEM) && len(r.cache)+len(r.lingering) > 0 {
 		r.evict(len(r.cache))
+		r.expire(len(r.lingering))
 		region, err = r.domain.Register(data, access)
 	}
 	if err != nil {
@@ -117,13 +126,38 @@ func (r *registry) evict(n int) {
 
 // age lets the collector have the buffers that the program has stopped using.
 func (r *registry) age() {
-	old := 0
-	for _, g := range r.cache {
-		if g.idle++; g.idle > cacheAge {
-			old++
+	r.evict(older(r.cache, cacheAge))
+	r.expire(older(r.lingering, 1))
+}
+
+// older adds a round to each registration's age, and counts those beyond limit.
+func older(registrations []*registration, limit int) (count int) {
+	for _, g := range registrations {
+		if g.idle++; g.idle > limit {
+			count++
 		}
 	}
-	r.evict(old)
+	return count
+}
+
+// linger takes over a user of g. What lingers besides g stays within the cache's limit.
+func (r *registry) linger(g *registration) {
+	keep := len(r.lingering)
+	for bytes := 0; keep > 0 && len(r.lingering)-keep < maxLingering; keep-- {
+		if bytes += len(r.lingering[keep-1].region.Bytes()); bytes > r.limit {
+			break
+		}
+	}
+	r.expire(keep)
+	r.lingering = append(r.lingering, g)
+}
+
+// expire ends the n that have lingered longest.
+func (r *registry) expire(n int) {
+	for _, g := range r.lingering[:n] {
+		g.release()
+	}
+	r.lingering = slices.Delete(r.lingering, 0, n)
 }
 
 // onHeap reports whether the collector owns p. The runtime attaches a cleanup to nothing else: it
@@ -138,7 +172,7 @@ func onHeap(p *byte) (yes bool) {
 // region is a registration that the core holds.
 type region struct {
 	*registration
-	released bool
+	lingers, released bool
 }
 
 func (g *region) Remote() transport.Remote {
@@ -150,7 +184,10 @@ func (g *region) Release() {
 	if g.released {
 		return
 	}
-	g.released = true
+	if g.released = true; g.lingers {
+		g.registry.linger(g.registration)
+		return
+	}
 	if i := slices.Index(g.registry.retained, g.registration); i >= 0 {
 		g.registry.retained = slices.Delete(g.registry.retained, i, i+1)
 	}
@@ -167,7 +204,7 @@ func (t *Transport) Expose(buf []byte, access transport.Access) (transport.Regio
 	if err != nil {
 		return nil, err
 	}
-	return &region{registration: g}, nil
+	return &region{registration: g, lingers: t.memory.lingers && access == transport.ReadOnly}, nil
 }
 
 // Retain implements transport.RDMA.

@@ -101,9 +101,10 @@ const (
 // acknowledgeTimeout is how long a card waits before it sends again. Its eight tries must outlast a
 // congested fabric. Soft-RoCE never stops trying, and runs on networks that drop packets.
 func acknowledgeTimeout(device verbs.DeviceAttributes) time.Duration {
-	const softRoCE = 0xffffff // its vendor number
-	if device.Vendor == softRoCE {
+	if isSoftRoCE(device) {
 		return 16 * time.Millisecond
 	}
 	return 250 * time.Millisecond
 }
+
+func isSoftRoCE(device verbs.DeviceAttributes) bool { return device.Vendor == 0xffffff }
