@@ -263,15 +263,13 @@ func (b *Board) withdraw(t *task) bool {
 	return true
 }
 
-// Awaited returns the first unfinished turn and the rank, if any, whose absence holds it up. It
-// speaks of the last Poll.
+// Awaited returns the first unfinished turn and the rank, if any, that holds this one up: by its absence
+// from that turn, or else by earlier collectives that leave no room to announce. It speaks of the last Poll.
 func (b *Board) Awaited() (turn uint32, rank int, ok bool) {
-	return b.done, b.awaited, b.awaited != nobody && b.Busy()
-}
-
-// Lagging returns the rank, if any, that must finish earlier collectives before this one can announce.
-func (b *Board) Lagging() (rank int, ok bool) {
-	return b.ring.laggard, b.announced != b.done+uint32(b.tasks.Len())
+	if b.awaited != nobody && b.Busy() {
+		return b.done, b.awaited, true
+	}
+	return b.done, b.ring.laggard, b.announced != b.done+uint32(b.tasks.Len())
 }
 
 // Arm asks the ranks that this one waits for to wake it. The caller has armed its own wake-up, and
@@ -283,9 +281,9 @@ func (b *Board) Arm() (within time.Duration, ready bool) {
 	if !b.Busy() {
 		return 0, false
 	}
-	want := b.awaited
-	if lagging, ok := b.Lagging(); ok && want == nobody {
-		want = lagging
+	_, want, ok := b.Awaited()
+	if !ok {
+		want = nobody
 	}
 	b.wants[b.rank].Store(int32(want + 1))
 	b.header.sleepers.Add(1)

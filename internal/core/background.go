@@ -7,6 +7,7 @@ import (
 
 	"github.com/weft-hpc/weft/internal/config"
 	"github.com/weft-hpc/weft/internal/host"
+	"github.com/weft-hpc/weft/internal/transport"
 	"github.com/weft-hpc/weft/progress"
 )
 
@@ -194,7 +195,7 @@ func (e *Engine) takeOver() time.Duration {
 		}
 		if within, ready := e.standBy(); !ready {
 			if e.Shm.Nudge() {
-				return sooner(within, tickInterval)
+				return transport.Sooner(within, tickInterval)
 			}
 			return within
 		}
@@ -214,7 +215,7 @@ func (e *Engine) schedule(within time.Duration) {
 		return
 	}
 	if e.pending > 0 {
-		within = sooner(within, inquiryInterval)
+		within = transport.Sooner(within, inquiryInterval)
 	}
 	if within > 0 {
 		e.timer.Reset(within)

@@ -89,11 +89,7 @@ func (x *Collective) Offload() { x.op.offloaded = true }
 
 // awaitOffloaded parks until a request or cancel ends, while the helper drives.
 func (e *Engine) awaitOffloaded(cancel <-chan struct{}, op *Op) {
-	if op.done == nil {
-		op.done = make(chan struct{})
-		e.watchers++
-	}
-	done := op.done
+	done := op.watch()
 	e.Leave()
 	select {
 	case <-done:

@@ -124,8 +124,8 @@ func (e *Engine) share(waited time.Duration) {
 // yield offers the core to other threads.
 func yield() { _, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) }
 
-// giveWay offers the processor to other goroutines and the core to other threads.
-func (e *Engine) giveWay() {
+// GiveWay offers the processor to other goroutines and the core to other threads.
+func (e *Engine) GiveWay() {
 	runtime.Gosched()
 	yield()
 }

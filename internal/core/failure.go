@@ -195,9 +195,6 @@ func (c *Comm) reviewBoard() {
 	for c.board.Poll() {
 	}
 	turn, rank, ok := c.board.Awaited()
-	if !ok {
-		rank, ok = c.board.Lagging()
-	}
 	if !ok || rank == c.rank {
 		return
 	}

@@ -105,8 +105,6 @@ func (x *Collective) inquire() {
 	case x.onBoard:
 		if turn, rank, ok := c.board.Awaited(); ok && turn == x.turn {
 			c.ask(rank, nil)
-		} else if rank, ok := c.board.Lagging(); ok && turn == x.turn {
-			c.ask(rank, nil)
 		}
 	default:
 		for _, r := range x.transfers {

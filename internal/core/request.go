@@ -185,7 +185,7 @@ func (r Request) Test() (bool, error) {
 	idle := !ended && !worked && e.idled()
 	e.Leave()
 	if idle {
-		e.giveWay()
+		e.GiveWay()
 	}
 	return ended, err
 }
@@ -209,11 +209,16 @@ func (r Request) Done() <-chan struct{} {
 	if r.ended() {
 		return closedChannel
 	}
-	if r.op.done == nil {
-		r.op.done = make(chan struct{})
-		e.watchers++
+	return r.op.watch()
+}
+
+// watch returns the channel that End will close, for which the helper stands by.
+func (op *Op) watch() <-chan struct{} {
+	if op.done == nil {
+		op.done = make(chan struct{})
+		op.engine.watchers++
 	}
-	return r.op.done
+	return op.done
 }
 
 // Cancel withdraws a receive that has not been matched.

@@ -81,9 +81,6 @@ func (c *Comm) Deserted() error {
 // Crowded reports whether the processes on this machine outnumber its cores.
 func (e *Engine) Crowded() bool { return e.crowded }
 
-// GiveWay lets other goroutines and threads run.
-func (e *Engine) GiveWay() { e.giveWay() }
-
 // Exited reports whether a member of this host's group has exited. It needs no lock and asks the
 // kernel, for callers that hold up the helper.
 func (e *Engine) Exited(member int) bool { return e.Group.Members[member].Exited(0) }

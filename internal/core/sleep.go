@@ -7,6 +7,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/weft-hpc/weft/internal/host"
+	"github.com/weft-hpc/weft/internal/transport"
 )
 
 // sleep blocks the driver until a transport, a neighbour or another goroutine has news for it.
@@ -16,7 +17,7 @@ func (e *Engine) sleep(cancel <-chan struct{}) {
 		return
 	}
 	if e.Shm.Nudge() {
-		within = sooner(within, tickInterval)
+		within = transport.Sooner(within, tickInterval)
 	}
 	bell := e.Shm.Descriptor()
 	if cancel != nil {
@@ -36,7 +37,7 @@ func (e *Engine) sleep(cancel <-chan struct{}) {
 	if e.Network.Transport != nil {
 		fds = append(fds, unix.PollFd{Fd: int32(e.Network.Descriptor()), Events: unix.POLLIN})
 	}
-	timeout := unix.NsecToTimespec(int64(sooner(within, inquiryInterval)))
+	timeout := unix.NsecToTimespec(int64(transport.Sooner(within, inquiryInterval)))
 	e.sleeping = true
 	e.mu.Unlock()
 	// A goroutine that is runnable here would otherwise wait until the runtime takes this processor back.
@@ -50,17 +51,9 @@ func (e *Engine) sleep(cancel <-chan struct{}) {
 	}
 }
 
-// sooner returns the shorter of two times, where zero means never.
-func sooner(a, b time.Duration) time.Duration {
-	if a == 0 || b != 0 && b < a {
-		return b
-	}
-	return a
-}
-
 // arm prepares every source of work to wake the driver or the helper, unless one is ready now.
 func (e *Engine) arm(helper bool) (within time.Duration, ready bool) {
-	note := func(due time.Duration, now bool) { within, ready = sooner(within, due), ready || now }
+	note := func(due time.Duration, now bool) { within, ready = transport.Sooner(within, due), ready || now }
 	completions := e.completions
 	if !helper {
 		note(e.Shm.Arm())

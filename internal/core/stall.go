@@ -223,8 +223,6 @@ func (x *Collective) describe() string {
 	if x.onBoard {
 		if _, rank, ok := c.board.Awaited(); ok {
 			processes = append(processes, c.Process(rank))
-		} else if rank, ok := c.board.Lagging(); ok {
-			processes = append(processes, c.Process(rank))
 		}
 	}
 	for _, r := range x.transfers {

@@ -59,6 +59,14 @@ type Transport interface {
 	Close() error
 }
 
+// Sooner returns the shorter of two times such as Arm gives, where zero means never.
+func Sooner(a, b time.Duration) time.Duration {
+	if a == 0 || b != 0 && b < a {
+		return b
+	}
+	return a
+}
+
 // Traits tell the core how best to use a transport.
 type Traits struct {
 	Name       string // as in WEFT_NETWORK

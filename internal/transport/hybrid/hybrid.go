@@ -205,19 +205,11 @@ func (t *Transport) Arm() (within time.Duration, ready bool) {
 	t.advanceAll()
 	udWithin, udReady := t.ud.Arm()
 	rcWithin, rcReady := t.rc.Arm()
-	within = sooner(udWithin, rcWithin)
+	within = transport.Sooner(udWithin, rcWithin)
 	if len(t.strays) > 0 {
-		within = sooner(within, t.policy.idle)
+		within = transport.Sooner(within, t.policy.idle)
 	}
 	return within, udReady || rcReady || t.worked
-}
-
-// sooner compares times of which zero means never.
-func sooner(a, b time.Duration) time.Duration {
-	if a == 0 || b == 0 {
-		return a + b
-	}
-	return min(a, b)
 }
 
 // Descriptor implements transport.Transport.
