@@ -98,7 +98,8 @@ linters:
           files:
             - "!${base-path}/{cma,csrc,verbs}/**"
             - "!${base-path}/internal/{board,host,kernel,mem}/**"
-            - "!${base-path}/internal/transport/{hybrid,rc,shm,tcp,ud/reliable}/**"
+            - "!${base-path}/internal/transport/{rc,shm,tcp,ud/reliable}/**"
+            - "!${base-path}/internal/transport/hybrid/memory_test.go"
             - "!${base-path}/offload/{device.go,cardmodel/**,internal/mlx5/**}"
           list-mode: lax
           deny:

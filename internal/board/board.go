@@ -125,7 +125,7 @@ func Open(memory *reach.Memory, neighbours Neighbours, place host.Place, members
 
 // Close unmaps the board. The last rank to close it frees its memory.
 func (b *Board) Close() {
-	b.Disarm()
+	b.disarm()
 	last := int(b.header.detached.Add(1)) == len(b.members)
 	heap := b.memory.Group.Heap
 	heap.Unmap(b.mapping)
@@ -169,7 +169,7 @@ func (b *Board) Busy() bool { return b.tasks.Len() > 0 }
 
 // Poll does the next piece of work and reports whether there was any.
 func (b *Board) Poll() bool {
-	b.Disarm()
+	b.disarm()
 	b.awaited = nobody
 	if b.tasks.Len() == 0 {
 		return false
@@ -296,8 +296,8 @@ func (b *Board) Arm() (within time.Duration, ready bool) {
 	return within, ready
 }
 
-// Disarm undoes Arm.
-func (b *Board) Disarm() {
+// disarm undoes Arm.
+func (b *Board) disarm() {
 	if b.asleep {
 		b.asleep = false
 		b.wants[b.rank].Store(0)

@@ -25,7 +25,6 @@ type Job struct {
 	ID         string     // unique, and no secret
 	Token      [32]byte   // the job's secret
 	Hosts      []int32    // each process's host, numbered by first appearance
-	Launcher   string     // what started the job, for people to read; "none" if nothing did
 	Route      netip.Addr // the local address that routes to the rendezvous, if there is one
 	OneMachine bool       // all share a kernel and a network namespace, whatever their WEFT_HOST
 
@@ -68,7 +67,7 @@ func Join(s config.Settings) (*Job, error) {
 }
 
 func join(s config.Settings, at place) (*Job, error) {
-	j := &Job{Rank: at.rank, Size: at.size, Launcher: at.launcher, cards: map[int][]byte{}}
+	j := &Job{Rank: at.rank, Size: at.size, cards: map[int][]byte{}}
 	var err error
 	secret := "" // the launcher's store is private to the job, so PMI needs none
 	switch {

@@ -121,12 +121,12 @@ func (e *Engine) dispatch(p *peer, h *transport.Header, payload []byte) {
 		if h.Kind >= KindService && e.service != nil {
 			e.service.Receive(p.process, h, payload)
 		} else {
-			e.Violation(p.process, "a message of unknown kind %d", h.Kind)
+			e.violation(p.process, "a message of unknown kind %d", h.Kind)
 		}
 	}
 }
 
-// Violation gives up on a process that has broken the protocol. The caller holds the lock.
-func (e *Engine) Violation(process int, format string, args ...any) {
+// violation gives up on a process that has broken the protocol.
+func (e *Engine) violation(process int, format string, args ...any) {
 	e.lose(process, fmt.Errorf("sent "+format, args...))
 }

@@ -80,7 +80,7 @@ func (op *Op) startCopying(from reach.Location) {
 func (op *Op) help(counterpart uint32, v invitation) {
 	e, r := op.engine, op.rendezvous
 	if !op.peer.near() || r.copying || v.word >= TicketWord || v.length > uint64(len(op.buf)) {
-		e.Violation(op.peer.process, "an invitation that cannot be taken")
+		e.violation(op.peer.process, "an invitation that cannot be taken")
 		return
 	}
 	r.counterpart, r.wanted, r.theirs = counterpart, int(v.length), v.place

@@ -92,7 +92,7 @@ func (op *Op) offer() {
 func (e *Engine) offerArrived(p *peer, h *transport.Header, payload []byte) {
 	o, number := decode[offer](payload), uint32(h.B)
 	if int64(o.length) < 0 || h.Flags&flagNear != 0 && !p.near() || h.Flags&flagRDMA != 0 && e.Network.RDMA == nil {
-		e.Violation(p.process, "an offer that cannot be taken")
+		e.violation(p.process, "an offer that cannot be taken")
 		return
 	}
 	switch op, c, box, err := e.route(h); {
@@ -166,7 +166,7 @@ func (op *Op) step(h *transport.Header, payload []byte) {
 	r := op.rendezvous
 	switch {
 	case op.sending == (h.Kind == kindHelped) || r.streaming:
-		op.engine.Violation(op.peer.process, "a message of kind %d out of turn", h.Kind)
+		op.engine.violation(op.peer.process, "a message of kind %d out of turn", h.Kind)
 	case h.Kind == kindFinish:
 		op.conclude(DecodeError(payload))
 	case h.Kind == kindAccept:
@@ -207,7 +207,7 @@ func (e *Engine) pieceArrived(p *peer, h *transport.Header, data []byte) {
 	op := e.handshakes[uint32(h.A)]
 	if op == nil || op.peer != p || op.sending || h.B != uint64(op.rendezvous.moved) ||
 		int(h.Length) > op.rendezvous.wanted-op.rendezvous.moved {
-		e.Violation(p.process, "a piece of no message that it was asked for")
+		e.violation(p.process, "a piece of no message that it was asked for")
 		return
 	}
 	into := op.buf[h.B:][:h.Length]

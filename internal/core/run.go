@@ -39,8 +39,8 @@ type scheduleCache struct {
 
 const cachedSchedules = 256
 
-// Schedule returns this rank's schedule for a call. The caller holds the lock.
-func (c *Comm) Schedule(call sched.Call) *sched.Schedule {
+// schedule returns this rank's schedule for a call.
+func (c *Comm) schedule(call sched.Call) *sched.Schedule {
 	cache := &c.schedules
 	if cache.last != nil && cache.lastCall == call {
 		return cache.last
@@ -64,11 +64,11 @@ func (x *Collective) schedule(call *Call) *sched.Schedule {
 		return &call.Plan.Schedule
 	case x.Kind == sched.Allgatherv && call.Grow:
 		// With no lengths to go by, it is an exchange in which each rank sends one slice to all.
-		return c.Schedule(sched.Call{Kind: sched.Alltoallv, Element: x.Element})
+		return c.schedule(sched.Call{Kind: sched.Alltoallv, Element: x.Element})
 	case x.Kind == sched.Allgatherv && sched.NeedsLengths(x.Call, c.topology, c.engine.tuning):
 		return c.packedSchedule(x.Call, call.Dsts)
 	}
-	return c.Schedule(x.Call)
+	return c.schedule(x.Call)
 }
 
 // packedSchedule returns the schedule of an Allgatherv that depends on every block's length.

@@ -12,7 +12,7 @@ type shortcut struct {
 // receives. Every rank must do so. The caller holds the lock.
 func (x *Collective) RunWithShortcut() {
 	x.shortcut.allowed = true
-	x.Run(x.comm.Schedule(x.Call), nil)
+	x.Run(x.comm.schedule(x.Call), nil)
 }
 
 // Shortcut gives the root's data to the Bcast of a turn, which then only has to pass it on. It does

@@ -23,11 +23,11 @@ const (
 	pagePresent   = 1 << 63
 )
 
-// PreferHugePages moves a buffer of 256 KiB or more onto huge pages, which cross-memory attach pins far
+// preferHugePages moves a buffer of 256 KiB or more onto huge pages, which cross-memory attach pins far
 // faster. It blocks while the kernel copies them. It leaves alone shared memory and every huge page in
 // which more than an eighth of b was never written. It does nothing before Linux 6.1, where pages are
 // not 4 KiB, or when the kernel has no huge page to give; b's contents never change.
-func PreferHugePages(b []byte) {
+func preferHugePages(b []byte) {
 	if len(b) < hugeWorthwhile || os.Getpagesize() != smallPage {
 		return
 	}
@@ -51,13 +51,13 @@ func PreferHugePages(b []byte) {
 // populateLimit is the most untouched memory that SettleOnHugePages makes resident.
 const populateLimit = 64 << 20
 
-// SettleOnHugePages is PreferHugePages for a buffer that may not have been written yet.
+// SettleOnHugePages moves a large buffer onto huge pages now, even if it has not been written yet. It blocks.
 func SettleOnHugePages(b []byte) {
 	if len(b) >= hugeWorthwhile && len(b) <= populateLimit {
 		first := Address(b) &^ (smallPage - 1)
 		_, _, _ = unix.Syscall(unix.SYS_MADVISE, first, Address(b)+uintptr(len(b))-first, unix.MADV_POPULATE_WRITE)
 	}
-	PreferHugePages(b)
+	preferHugePages(b)
 }
 
 func mostlyWritten(entries []uint64) bool {
@@ -93,7 +93,7 @@ type usage struct {
 	uses, due   uint64
 }
 
-// Note counts one use of b. On a few of them it calls PreferHugePages, and so blocks.
+// Note counts one use of b. On a few of them it moves b onto huge pages, and so blocks.
 func (r *Reuse) Note(b []byte) {
 	if len(b) >= hugeWorthwhile {
 		r.note(b)
@@ -102,7 +102,7 @@ func (r *Reuse) Note(b []byte) {
 
 func (r *Reuse) note(b []byte) {
 	if r.count(Address(b)/hugePage, (Address(b)+uintptr(len(b))-1)/hugePage) {
-		PreferHugePages(b)
+		preferHugePages(b)
 	}
 }
 

@@ -73,7 +73,7 @@ func TestPreferHugePages(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			b := smallPages(t, 8*hugePage, c.written, c.flags)
 			before := slices.Clone(b)
-			PreferHugePages(b[c.begin:c.end])
+			preferHugePages(b[c.begin:c.end])
 			assert.Equal(t, collapsed(t, c.want), hugeBytes(t, b))
 			assert.True(t, bytes.Equal(before, b))
 		})
@@ -82,7 +82,7 @@ func TestPreferHugePages(t *testing.T) {
 
 func TestPreferHugePagesOnGoHeap(t *testing.T) {
 	b := bytes.Repeat([]byte{1}, 4*hugePage)
-	PreferHugePages(b)
+	preferHugePages(b)
 	assert.GreaterOrEqual(t, hugeBytes(t, b[len(b)/2:]), collapsed(t, 3*hugePage))
 }
 
@@ -129,7 +129,7 @@ func BenchmarkCrossMemoryRead(b *testing.B) {
 		}
 	}
 	b.Run("as allocated", read)
-	PreferHugePages(local)
-	PreferHugePages(remote)
+	preferHugePages(local)
+	preferHugePages(remote)
 	b.Run("huge pages", read)
 }

@@ -26,15 +26,12 @@ func Halves(n int) Work {
 	return Work{Bytes: n, Piece: max(piece, pageSize)}
 }
 
-// Pieces returns how many pieces there are.
-func (w Work) Pieces() int { return (w.Bytes + w.Piece - 1) / w.Piece }
-
 // Offer resets the word, before anyone is told of the work.
 func (w Work) Offer(word *atomic.Uint64) { word.Store(uint64(w.Generation) << (2 * countBits)) }
 
 // Claim takes the first or the last free piece, and returns its bounds. They are equal if none is left.
 func (w Work) Claim(word *atomic.Uint64, fromFront bool) (start, end int) {
-	pieces := w.Pieces()
+	pieces := (w.Bytes + w.Piece - 1) / w.Piece
 	for {
 		old := word.Load()
 		front, back := int(old&countMask), int(old>>countBits&countMask)

@@ -11,7 +11,6 @@ import (
 	"errors"
 	"fmt"
 	"time"
-	"unsafe"
 
 	"github.com/weft-hpc/weft/internal/fabric"
 	"github.com/weft-hpc/weft/internal/transport"
@@ -130,16 +129,6 @@ func splitCard(card []byte, fetching error) (udCard, rcCard []byte, err error) {
 		return nil, nil, fmt.Errorf("its card has only %d bytes: do all ranks have the same WEFT_NETWORK?", len(card))
 	}
 	return card[:ud.CardSize], card[ud.CardSize:], nil
-}
-
-// Memory bounds the bytes that the transport holds in a job of so many processes behind so many
-// ports, once it has exchanged messages with every one of them and has all the links that it may.
-func Memory(processes, ports, mtu int) int64 {
-	// RC remembers each peer that it was ever connected to, and the list of those changing may double.
-	const rcRecord, listEntry = 160, 16
-	connections := min(processes, defaultPolicy.links+defaultPolicy.strays)
-	own := processes*(int(unsafe.Sizeof(peer{}))+rcRecord+listEntry) + connections*4*int(unsafe.Sizeof(link{}))
-	return ud.Memory(processes, ports, mtu) + rc.Footprint(processes, connections) + int64(own)
 }
 
 // Traits implements transport.Transport.

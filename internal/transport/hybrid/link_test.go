@@ -148,11 +148,3 @@ func TestOrderSurvivesConstantSwitching(t *testing.T) {
 	})
 	require.Greater(t, overRC, overUD/20, "links were hardly used")
 }
-
-func TestMemoryAt16384Ranks(t *testing.T) {
-	const ranks, mtu = 16384, 4096
-	for _, perPort := range []int{128, 16, 4, 2, 1} {
-		t.Logf("%3d ranks to a port: %.1f MiB", perPort, float64(Memory(ranks, ranks/perPort, mtu))/(1<<20))
-	}
-	require.Less(t, Memory(ranks, ranks/4, mtu), int64(32<<20))
-}

@@ -2,7 +2,6 @@ package rc
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/weft-hpc/weft/internal/transport"
 	"github.com/weft-hpc/weft/verbs"
@@ -79,16 +78,6 @@ func (t *Transport) Connect(peer int) {
 // Connected reports whether traffic for peer would start at once.
 func (t *Transport) Connected(peer int) bool {
 	return t.peers[peer] != nil && t.peers[peer].connection.usable()
-}
-
-// Peers lists, in order, those that hold a queue pair: connecting, connected or disconnecting.
-func (t *Transport) Peers() []int {
-	ids := make([]int, 0, len(t.connections))
-	for _, c := range t.connections {
-		ids = append(ids, c.peer.id)
-	}
-	slices.Sort(ids)
-	return ids
 }
 
 // Quiet reports whether every message taken for peer has reached its Sink, and no RDMA operation of

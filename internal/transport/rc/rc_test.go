@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"os/exec"
+	"slices"
 	"testing"
 	"time"
 
@@ -106,13 +107,13 @@ func TestRandomTraffic(t *testing.T) {
 			}
 
 			for _, p := range w.Processes {
-				for _, peer := range rcOf(p).Peers() {
+				for _, peer := range rcOf(p).heldPeers() {
 					rcOf(p).Disconnect(peer)
 				}
 			}
 			for _, p := range w.Processes {
 				r := rcOf(p)
-				w.Until("all have disconnected", func() bool { return len(r.Peers()) == 0 })
+				w.Until("all have disconnected", func() bool { return len(r.heldPeers()) == 0 })
 				require.Empty(t, p.Recorder.Losses)
 				require.Equal(t, []int{0, 0, 0, sizes.sendBuffers}, []int{r.outstanding, r.fragments, r.unsignalled, len(r.free)})
 			}
@@ -315,7 +316,7 @@ func TestLastAcknowledgementLost(t *testing.T) {
 	w.Until("its goodbye is delivered", func() bool { return b.peers[0].connection.goodbyeDelivered })
 	b.finishClosing(b.peers[0])
 	w.Processes[0].Paused, w.Sleepy = false, true
-	w.Until("the first has closed too", func() bool { return len(a.Peers()) == 0 })
+	w.Until("the first has closed too", func() bool { return len(a.heldPeers()) == 0 })
 	w.Connect(0, 1)
 }
 
@@ -354,4 +355,14 @@ func TestKilledProcess(t *testing.T) {
 	require.Error(t, child.Wait())
 	until(func() bool { return sink.Losses[1] != nil })
 	require.ErrorContains(t, sink.Losses[1], "no answer from the peer")
+}
+
+// heldPeers lists, in order, those that hold a queue pair: connecting, connected or disconnecting.
+func (t *Transport) heldPeers() []int {
+	ids := make([]int, 0, len(t.connections))
+	for _, c := range t.connections {
+		ids = append(ids, c.peer.id)
+	}
+	slices.Sort(ids)
+	return ids
 }

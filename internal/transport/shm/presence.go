@@ -37,8 +37,8 @@ func (t *Transport) arm(who uint32) (within time.Duration, ready bool) {
 	return within, false
 }
 
-// Disarm undoes Arm and ArmHelper.
-func (t *Transport) Disarm() {
+// disarm undoes Arm and ArmHelper.
+func (t *Transport) disarm() {
 	if t.armed != nobody {
 		t.armed = nobody
 		t.home.listening.Store(nobody)

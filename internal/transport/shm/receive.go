@@ -22,7 +22,7 @@ const pollCells = 64
 
 // Poll implements transport.Transport. Room for a refused Send is found by trying again.
 func (t *Transport) Poll() bool {
-	t.Disarm()
+	t.disarm()
 	t.paused = false
 	worked := false
 	for i := range t.inbox {
