@@ -1,7 +1,7 @@
 // Package trace records what each process of a job does, and merges the records into one timeline.
 //
 // A process's file is lines of JSON: a Header, and then one record for each event. It is a stored
-// format, described in docs/debugging.md. Adding a field, a track or a name keeps the version.
+// format. Adding a field, a track or a name keeps the version.
 package trace
 
 import (
