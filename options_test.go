@@ -38,7 +38,7 @@ func TestEachOptionChangesItsSettingAlone(t *testing.T) {
 
 func TestBadOptionIsRefusedByName(t *testing.T) {
 	for _, option := range []Option{
-		WithSetting("WEFT_NETWROK", "tcp"), WithNetwork("ib"), WithProgress(progress.Ghost + 1), WithGhosts(-1), WithStall(-time.Second),
+		WithSetting("WEFT_NET", "tcp"), WithNetwork("ib"), WithProgress(progress.Ghost + 1), WithGhosts(-1), WithStall(-time.Second),
 	} {
 		_, err := Init(option)
 		require.ErrorIs(t, err, ErrInvalid)
