@@ -6,6 +6,7 @@ package csrc
 
 import (
 	"errors"
+	"syscall"
 	"unsafe"
 )
 
@@ -23,6 +24,16 @@ type Result uintptr
 
 // Int is the result of a function that returns an int.
 func (r Result) Int() int { return int(int32(r)) }
+
+// Failure reads the result of a function that returns zero or an error: a code, its negation, or -1
+// with errno.
+func (r Result) Failure(errno syscall.Errno) (code syscall.Errno, failed bool) {
+	status := r.Int()
+	if status == -1 {
+		return errno, true
+	}
+	return syscall.Errno(max(status, -status)), status != 0
+}
 
 // Pointer is the result of a function that returns a pointer to C memory.
 func (r Result) Pointer() unsafe.Pointer { return *(*unsafe.Pointer)(unsafe.Pointer(&r)) }

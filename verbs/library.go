@@ -59,18 +59,15 @@ func (v verb) create(arguments ...uintptr) (unsafe.Pointer, error) {
 	}
 }
 
-// do calls a verb that returns zero or an error: a code, its negation, or -1 with errno.
+// do calls a verb that returns zero or an error.
 //
 //go:uintptrescapes
 func (v verb) do(arguments ...uintptr) error {
 	for {
-		result, code := v.function().Call(arguments...)
-		status := result.Int()
-		if status == 0 {
+		result, errno := v.function().Call(arguments...)
+		code, failed := result.Failure(errno)
+		if !failed {
 			return nil
-		}
-		if status != -1 {
-			code = syscall.Errno(max(status, -status))
 		}
 		if code != syscall.EINTR {
 			return v.failure(code)

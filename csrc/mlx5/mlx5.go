@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"os"
 	"runtime"
-	"syscall"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -151,19 +150,15 @@ func (c *Context) create(function string, arguments ...uintptr) (unsafe.Pointer,
 	return result.Pointer(), nil
 }
 
-// do calls a function that returns zero or an error: a code, its negation, or -1 with errno.
+// do calls a function that returns zero or an error.
 //
 //go:uintptrescapes
 func (c *Context) do(function string, arguments ...uintptr) error {
-	result, code := c.functions[function].Call(arguments...)
-	status := result.Int()
-	if status == 0 {
-		return nil
+	result, errno := c.functions[function].Call(arguments...)
+	if code, failed := result.Failure(errno); failed {
+		return fmt.Errorf("mlx5dv_%s: %w", function, code)
 	}
-	if status != -1 {
-		code = syscall.Errno(max(status, -status))
-	}
-	return fmt.Errorf("mlx5dv_%s: %w", function, code)
+	return nil
 }
 
 // Handles are the numbers of the protection domain, the first event queue and the UAR.
