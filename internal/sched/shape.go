@@ -24,7 +24,7 @@ func Choose(call Call, topo *Topology, tuning Tuning) Algorithm {
 func shapeOf(call Call, topo *Topology, tuning Tuning) shape {
 	s := shape{
 		kind:     call.Kind,
-		size:     topo.Size(),
+		size:     topo.size(),
 		hosts:    topo.hosts.parts(),
 		bytes:    call.Bytes,
 		levels:   topo.levels(keepsOrder(call.Kind, call.Ordered)),

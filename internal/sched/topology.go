@@ -29,8 +29,7 @@ func NewTopology(hosts []int32) *Topology {
 	return t
 }
 
-// Size returns the number of ranks.
-func (t *Topology) Size() int { return len(t.hosts.ranks) }
+func (t *Topology) size() int { return len(t.hosts.ranks) }
 
 // consecutive reports whether listing the ranks host by host leaves them in order.
 func (t *Topology) consecutive() bool { return t.hosts.parts() == t.runs.parts() }
@@ -45,7 +44,7 @@ func (t *Topology) levels(keepOrder bool) *partition {
 
 // world returns the group of all ranks, as rank sees it.
 func (t *Topology) world(rank int) group {
-	return group{size: t.Size(), me: rank, rank: identity, hosts: t.hosts.parts(), topo: t}
+	return group{size: t.size(), me: rank, rank: identity, hosts: t.hosts.parts(), topo: t}
 }
 
 // partition divides the ranks into parts, each within one host.
