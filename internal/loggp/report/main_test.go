@@ -11,8 +11,8 @@ import (
 
 func TestPrintsTables(t *testing.T) {
 	for args, want := range map[string]string{
-		"-ranks 64,128":                      `(?m)^\| Allreduce \| 8 \| [\d.]+ µs \(\d+\), two-level \| .* \|$`,
-		"-ranks 64 -ud -collective alltoall": `\| Alltoall \| 8 \| .*, direct \|`,
+		"-ranks 64,128": `(?m)^\| Allreduce \| 8 \| [\d.]+ µs \(\d+\), two-level \| .* \|$`,
+		"-ranks 64 -ud -collective alltoall -bytes 8,512":            `(?s)\| Alltoall \| 8 \| [^|]*, lanes \|.*\| 512 \| [^|]*, direct \|`,
 		"-ranks 64 -compare -ordered -collective allreduce -bytes 8": `\| unsuited \| .*\*\*[\d.]+ µs \(1\)\*\*`,
 	} {
 		var out strings.Builder
