@@ -56,7 +56,7 @@ func TestOneDoorbellAndOneHandleServeManyPeers(t *testing.T) {
 	}
 	p.Flush()
 	require.Equal(t, transport.Stats{
-		Connections: 1, RegisteredBytes: idle.RegisteredBytes, WorkRequests: peers, Doorbells: 1,
+		Connections: 1, RegisteredBytes: idle.RegisteredBytes, WorkRequests: peers, Doorbells: 1, CopiedBytes: peers * 48,
 	}, p.Stats())
 	require.Len(t, of(p).wire.handles, 1)
 	w.Deliver()
