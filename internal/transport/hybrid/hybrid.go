@@ -168,9 +168,6 @@ func (t *Transport) Poll() bool {
 	// A farewell over UD may overtake the last messages over RC, so losses wait until both are polled.
 	worked := t.ud.Poll()
 	worked = t.rc.Poll() || worked
-	if len(t.losses) > 0 {
-		t.rc.Poll() // the first may have been cut short
-	}
 	t.reportLosses()
 	t.advanceAll()
 	t.sweepStrays()

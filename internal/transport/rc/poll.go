@@ -11,17 +11,12 @@ const (
 	laneInterval = time.Millisecond
 )
 
-// Poll implements transport.Transport. After a message from a lane it may leave the rest to the next
-// call, which the program's reply should not wait for. It never does so twice running.
+// Poll implements transport.Transport.
 func (t *Transport) Poll() bool {
 	slept := t.armed
 	t.armed = false
 	t.drainLanes()
-	t.Flush()
-	if t.hurried = t.progressed && !t.hurried && !slept; t.hurried {
-		t.progressed = false
-		return true
-	}
+	t.Flush() // a reply should not wait for the rest
 
 	// One queue's worth at most, so that a flood cannot keep Poll from returning.
 	for more, n := true, 0; more && n < t.sizes.completions(); n += fetchBatch {

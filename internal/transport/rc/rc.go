@@ -55,7 +55,6 @@ type Transport struct {
 	sleeps           uint64        // calls of Arm
 	armed, notifying bool
 	progressed       bool // since Poll last returned
-	hurried          bool // that Poll looked at the lanes only
 	closed           bool
 	stats            transport.Stats
 }

@@ -130,9 +130,7 @@ func (t *Transport) deliver(c *connection, fragment []byte) {
 		t.fail(p, errFragment)
 		return
 	}
-	if len(data) < len(fragment) {
-		c.acknowledge(le.Uint32(fragment[4:]))
-	}
+	c.acknowledge(le.Uint32(fragment[4:]))
 	t.stats.CopiedBytes += uint64(len(data))
 	if p.remaining = remaining; first {
 		t.sink.Begin(p.id, &t.header, data)
@@ -144,9 +142,6 @@ func (t *Transport) deliver(c *connection, fragment []byte) {
 // parseFragment checks a fragment against the number and the remainder of a message that are due. If
 // that is zero, it decodes a header into h. It returns the payload and the new remainder.
 func parseFragment(b []byte, number uint32, remaining int, h *transport.Header) (data []byte, left int, ok bool) {
-	if fragmentPayload <= remaining && remaining <= transport.MaxPayload {
-		return b, remaining - len(b), len(b) == fragmentPayload
-	}
 	if len(b) <= prefixSize || le.Uint32(b) != number {
 		return nil, 0, false
 	}

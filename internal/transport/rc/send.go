@@ -6,8 +6,7 @@ import (
 )
 
 // A fragment starts with its number and its sender's consumed count, 32 bits each. The first of a
-// message goes on with the header. Later ones that are full are bare, since a prefix would cost each
-// another packet.
+// message goes on with the header.
 const prefixSize = 8
 
 // Send implements transport.Transport. Progress counts the bytes of payload taken.
@@ -39,8 +38,6 @@ func (t *Transport) sendFragment(c *connection, h *transport.Header, part []byte
 	size := prefixSize + len(part)
 	if h != nil {
 		size += transport.HeaderSize
-	} else if len(part) == fragmentPayload {
-		size = fragmentPayload
 	}
 	if c.sent-c.acknowledged >= window || !t.room(c) || size+slotOverhead > c.inline && len(t.free) == 0 {
 		return false
@@ -66,11 +63,9 @@ func (t *Transport) sendFragment(c *connection, h *transport.Header, part []byte
 	if inLane {
 		fragment = fragment[slotHead:][:size]
 	}
-	if size > len(part) {
-		le.PutUint32(fragment, number)
-		le.PutUint32(fragment[4:], c.consumed)
-		c.advertised = c.consumed
-	}
+	le.PutUint32(fragment, number)
+	le.PutUint32(fragment[4:], c.consumed)
+	c.advertised = c.consumed
 	if h != nil {
 		h.Encode(fragment[prefixSize:])
 	}

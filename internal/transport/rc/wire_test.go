@@ -59,7 +59,6 @@ func FuzzFragment(f *testing.F) {
 	f.Add(make([]byte, prefixSize+transport.HeaderSize), 0)
 	f.Add(make([]byte, prefixSize+5), 4)
 	f.Add(make([]byte, prefixSize+5), -1)
-	f.Add(make([]byte, fragmentPayload), fragmentPayload+1)
 	f.Fuzz(func(t *testing.T, b []byte, remaining int) {
 		var h transport.Header
 		if data, left, ok := parseFragment(b, 0, remaining, &h); ok {
