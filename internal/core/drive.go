@@ -49,8 +49,9 @@ func (e *Engine) drive(cancel <-chan struct{}, requests []Request) {
 		case worked:
 			s.polls, s.since = 0, 0
 		case s.polls < e.pollsPerLook():
-			s.polls++
-			kernel.Pause()
+			if s.polls++; e.Network.Transport == nil { // whose poll is pause enough
+				kernel.Pause()
+			}
 			continue
 		default:
 			e.idle(cancel, &s)

@@ -99,12 +99,8 @@ const (
 )
 
 // acknowledgeTimeout is how long a card waits before it sends again. Its eight tries must outlast a
-// congested fabric. Soft-RoCE never stops trying, and runs on networks that drop packets.
-func acknowledgeTimeout(device verbs.DeviceAttributes) time.Duration {
-	if isSoftRoCE(device) {
-		return 16 * time.Millisecond
-	}
-	return 250 * time.Millisecond
-}
+// congested fabric. Soft-RoCE must outlast a busy processor, since acknowledgements that arrive while
+// it sends again can make it lose count of its packets, which ends the connection.
+const acknowledgeTimeout = 250 * time.Millisecond
 
 func isSoftRoCE(device verbs.DeviceAttributes) bool { return device.Vendor == 0xffffff }
