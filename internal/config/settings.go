@@ -23,6 +23,8 @@ type Settings struct {
 	Port      int    // WEFT_PORT: its port, or 0 for the first usable one
 	GID       int    // WEFT_GID: its GID index, or -1 for the best one
 
+	RCTimeout time.Duration // WEFT_RC_TIMEOUT: before a card sends again
+
 	Host       string // WEFT_HOST: processes share memory only if this label is equal too
 	Rank, Size int    // WEFT_RANK and WEFT_SIZE, or -1 and 0
 	Rendezvous string // WEFT_RENDEZVOUS

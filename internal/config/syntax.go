@@ -106,6 +106,11 @@ var period = syntax[duration]{valid: "a time such as 60, 90s or 5m, or off", par
 	return d, err == nil && d >= 0
 }}
 
+var shortPeriod = syntax[duration]{valid: "a time from 1ms to 1s", parse: func(value string) (duration, bool) {
+	d, ok := period.parse(value)
+	return d, ok && d >= time.Millisecond && d <= time.Second
+}}
+
 var hostPort = syntax[string]{valid: "host:port", parse: func(value string) (string, bool) {
 	host, port, err := net.SplitHostPort(value)
 	_, inRange := number(1, 65535, 0).parse(port)

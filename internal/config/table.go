@@ -45,6 +45,7 @@ var table = []setting{
 	define("WEFT_DEVICE", "", func(s *Settings) *string { return &s.Device }, name("an RDMA device's name")),
 	define("WEFT_PORT", "", func(s *Settings) *int { return &s.Port }, orAuto(number(1, math.MaxUint8, 0))),
 	define("WEFT_GID", "", func(s *Settings) *int { return &s.GID }, orAuto(number(0, math.MaxUint8, -1))),
+	define("WEFT_RC_TIMEOUT", "250ms", func(s *Settings) *duration { return &s.RCTimeout }, shortPeriod),
 	define("WEFT_HOST", "", func(s *Settings) *string { return &s.Host }, text("any label")),
 	define("WEFT_RANK", "", func(s *Settings) *int { return &s.Rank }, number(0, MaxSize-1, -1)),
 	define("WEFT_SIZE", "", func(s *Settings) *int { return &s.Size }, number(1, MaxSize, 0)),

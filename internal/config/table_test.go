@@ -14,7 +14,7 @@ import (
 func TestDefault(t *testing.T) {
 	require.Equal(t, Settings{
 		Network: NetworkAuto, CMA: true, Progress: ProgressAdaptive, Offload: OffloadAuto,
-		Stall: time.Minute, GID: -1, Rank: -1, JoinTimeout: time.Minute,
+		Stall: time.Minute, GID: -1, RCTimeout: 250 * time.Millisecond, Rank: -1, JoinTimeout: time.Minute,
 	}, Default())
 }
 
@@ -36,6 +36,7 @@ func TestValuesAsPeopleTypeThem(t *testing.T) {
 		{"WEFT_STALL", []string{"0", "off", "never"}, func(s *Settings) { s.Stall = 0 }},
 		{"WEFT_TRACE", []string{" My Traces "}, func(s *Settings) { s.Trace = "My Traces" }},
 		{"WEFT_TRACE", []string{"off"}, func(*Settings) {}},
+		{"WEFT_RC_TIMEOUT", []string{"16ms", "16 MS", "0.016"}, func(s *Settings) { s.RCTimeout = 16 * time.Millisecond }},
 		{"WEFT_GID", []string{"0"}, func(s *Settings) { s.GID = 0 }},
 		{"WEFT_GID", []string{"auto"}, func(*Settings) {}},
 		{"WEFT_DEVICE", []string{"Auto"}, func(*Settings) {}},
@@ -60,6 +61,7 @@ func TestBadValuesNameTheValidOnes(t *testing.T) {
 		"WEFT_CMA":        {"maybe"},
 		"WEFT_CHECK":      {"auto"},
 		"WEFT_GHOSTS":     {"-1", "two", "99999999999999999999"},
+		"WEFT_RC_TIMEOUT": {"16", "0", "off"},
 		"WEFT_STALL":      {"-1", "soon", "NaN", "1e99"},
 		"WEFT_TRACE":      {"1", "on"},
 		"WEFT_SIZE":       {"0"},

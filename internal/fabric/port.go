@@ -4,6 +4,7 @@ package fabric
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/weft-hpc/weft/internal/config"
 	"github.com/weft-hpc/weft/verbs"
@@ -32,6 +33,8 @@ type Port struct {
 	Limits   verbs.DeviceAttributes
 	Attr     verbs.PortAttributes
 	Address  Address
+
+	RCTimeout time.Duration // for its connections
 }
 
 // Open opens the port that Choose picks among the host's, having raised the soft limit on locked
@@ -50,7 +53,7 @@ func Open(s config.Settings) (*Port, error) {
 		return nil, fmt.Errorf("%s: %w", choice.Device.Name, err)
 	}
 	p := describe(choice)
-	p.Context, p.Limits = context, context.Attributes()
+	p.Context, p.Limits, p.RCTimeout = context, context.Attributes(), s.RCTimeout
 	if p.PD, err = context.NewProtectionDomain(); err != nil {
 		return nil, errors.Join(fmt.Errorf("%s: %w", p.Name, err), context.Close())
 	}

@@ -16,7 +16,7 @@ import (
 )
 
 func opener(t *testing.T, policy policy) transporttest.Opener {
-	port, err := fabric.Open(config.Settings{GID: -1})
+	port, err := fabric.Open(config.Default())
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, port.Close()) })
 	return func(job transport.Job, sink transport.Sink) (transport.Transport, []byte, error) {

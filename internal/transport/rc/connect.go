@@ -90,7 +90,7 @@ func (t *Transport) join(c *connection, remote endpoint) bool {
 	address := c.peer.card.address
 	err := c.pair.Connect(verbs.Connection{
 		Address: t.port.Route(address), MTU: t.port.PathMTU(address), QueuePair: remote.queuePair,
-		SendPSN: c.local.psn, ReceivePSN: remote.psn, Timeout: acknowledgeTimeout, Retries: 7,
+		SendPSN: c.local.psn, ReceivePSN: remote.psn, Timeout: t.port.RCTimeout, Retries: 7,
 		InitiatorReads: min(t.port.Limits.MaxInitiatorReads, int(remote.reads)), ResponderReads: int(c.local.reads),
 	})
 	if err != nil {

@@ -24,7 +24,7 @@ import (
 )
 
 func openPort(t testing.TB) *fabric.Port {
-	port, err := fabric.Open(config.Settings{GID: -1})
+	port, err := fabric.Open(config.Default())
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, port.Close()) })
 	return port

@@ -98,9 +98,4 @@ const (
 	silence = 7 * time.Second
 )
 
-// acknowledgeTimeout is how long a card waits before it sends again. Its eight tries must outlast a
-// congested fabric. Soft-RoCE must outlast a busy processor, since acknowledgements that arrive while
-// it sends again can make it lose count of its packets, which ends the connection.
-const acknowledgeTimeout = 250 * time.Millisecond
-
 func isSoftRoCE(device verbs.DeviceAttributes) bool { return device.Vendor == 0xffffff }

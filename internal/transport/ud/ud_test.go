@@ -16,7 +16,7 @@ import (
 )
 
 func openPort(t *testing.T) *fabric.Port {
-	port, err := fabric.Open(config.Settings{GID: -1})
+	port, err := fabric.Open(config.Default())
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, port.Close()) })
 	return port
