@@ -72,6 +72,7 @@ func (b *Board) relayAhead(t *task, offset int) {
 			}
 		}
 		b.rounds(t, b.rank).Add(1)
+		kernel.Fence() // the next round overwrites an old one, whose readers must see the count first
 	}
 }
 

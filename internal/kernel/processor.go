@@ -1,7 +1,5 @@
 package kernel
 
-import "sync/atomic"
-
 // Pause tells the processor that the caller is in a spin-wait loop.
 func Pause()
 
@@ -21,9 +19,3 @@ func PrefetchWriteAll(b []byte) {
 //
 //go:noescape
 func Prefetch(p *byte)
-
-// Fence makes the caller's earlier stores visible before its later loads.
-func Fence() {
-	var word atomic.Uint32
-	word.Add(1)
-}
