@@ -252,9 +252,9 @@ func (b *Board) withdraw(t *task) bool {
 		// It failed while waiting for a slot, so some rank will never catch up.
 		b.announced++
 	} else if t.mode == direct {
-		b.header.withdrawn[t.turn%slots].Store(t.turn + 1)
+		b.header.withdrawn[t.turn%slots].Store(t.mark())
 		for rank := range b.desks {
-			if b.desks[rank].working.Load() == t.turn+1 && !b.neighbours.Dead(int(b.members[rank])) {
+			if b.desks[rank].working.Load() == t.mark() && !b.neighbours.Dead(int(b.members[rank])) {
 				return false
 			}
 		}
@@ -281,19 +281,23 @@ func (b *Board) Arm() (within time.Duration, ready bool) {
 	if !b.Busy() {
 		return 0, false
 	}
-	_, want, ok := b.Awaited()
-	if !ok {
-		want = nobody
-	}
+	want := b.wanted()
 	b.wants[b.rank].Store(int32(want + 1))
 	b.header.sleepers.Add(1)
-	awaited := b.awaited
-	ready = b.Poll() || b.awaited != awaited // before asleep is set, so that it does not disarm
+	ready = b.Poll() || b.wanted() != want // before asleep is set, so that it does not disarm
 	b.asleep = true
 	if b.Busy() && b.tasks.At(0).err != nil {
 		within = retry
 	}
 	return within, ready
+}
+
+// wanted returns the rank that Awaited does, or nobody.
+func (b *Board) wanted() int {
+	if _, rank, ok := b.Awaited(); ok {
+		return rank
+	}
+	return nobody
 }
 
 // disarm undoes Arm.

@@ -3,6 +3,7 @@ package board
 import (
 	"crypto/rand"
 	"fmt"
+	"math"
 	mathrand "math/rand/v2"
 	"slices"
 	"testing"
@@ -66,6 +67,22 @@ func TestRelayedReductionsAtAnyPace(t *testing.T) {
 				})
 			}
 		}
+	}
+}
+
+func TestTurnsWrapAround(t *testing.T) {
+	const n, turn = 40_000, math.MaxUint32 - 1
+	players := seat(t, 2)
+	for rank, p := range players {
+		p.done, p.announced, p.ring.allDone, p.desks[rank].done = turn, turn, turn, turn
+		p.slot(rank, turn+1).stamp = turn + 2 - slots
+	}
+	for seed := range int64(3) {
+		start(players, sched.Allreduce, n, seed+1)
+		for players[0].Poll() || players[1].Poll() {
+		}
+		require.False(t, slices.ContainsFunc(players, (*player).Busy))
+		checkSums(t, players, sched.Allreduce, n)
 	}
 }
 

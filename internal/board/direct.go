@@ -131,11 +131,14 @@ func (b *Board) copyPiece(t *task, from, to, start, n int) error {
 	return b.memory.Write(int(b.members[to]), t.source[src+start:][:n], theirs.Plus(dst+start))
 }
 
+// mark names a task in a word where zero is none, which a stamp is when the turns wrap around.
+func (t *task) mark() uint64 { return uint64(t.turn) + 1 }
+
 // enter says that this rank is about to touch others' buffers, unless one of them has withdrawn. A
 // rank that withdraws says so first and then waits for exit, so one of the two sees the other.
 func (b *Board) enter(t *task) bool {
-	b.desks[b.rank].working.Store(t.turn + 1)
-	if b.header.withdrawn[t.turn%slots].Load() == t.turn+1 {
+	b.desks[b.rank].working.Store(t.mark())
+	if b.header.withdrawn[t.turn%slots].Load() == t.mark() {
 		b.exit()
 		return false
 	}

@@ -27,14 +27,14 @@ type header struct {
 	sleepers  atomic.Int32
 	detached  atomic.Int32
 	_         [2*lineSize - 8]byte
-	withdrawn [slots]atomic.Uint32 // the stamp of a direct collective that some rank gave up
+	withdrawn [slots]atomic.Uint64 // the mark of a direct collective that some rank gave up
 }
 
 type desk struct {
 	done    uint32 // the rank no longer looks at collectives before this one
 	_       [2*lineSize - 4]byte
-	working atomic.Uint32 // the stamp of the collective whose buffers it may be touching
-	_       [2*lineSize - 4]byte
+	working atomic.Uint64 // the mark of the collective whose buffers it may be touching
+	_       [2*lineSize - 8]byte
 	slots   [slots]slot
 }
 
