@@ -47,7 +47,7 @@ type Engine struct {
 	comms   map[uint64]*Comm
 	recent  *Comm   // the last one that a message was for
 	boards  []*Comm // those whose board is busy
-	copies  []*Op   // same-host transfers that have pieces to claim
+	copies  copies  // same-host transfers that have pieces to claim
 
 	handshakes map[uint32]*Op // transfers in a rendezvous, by number
 	offers     map[offerID]*message
@@ -115,7 +115,7 @@ func (e *Engine) poll() bool {
 	if len(e.boards) > 0 && e.pollBoards() {
 		worked = true
 	}
-	if len(e.copies) > 0 {
+	if e.copies.any() {
 		e.pollCopies()
 		worked = true
 	}

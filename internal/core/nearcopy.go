@@ -1,10 +1,10 @@
 package core
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math/bits"
-	"slices"
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
@@ -38,12 +38,14 @@ type nearCopy struct {
 	uninvited bool           // it is counted in its peer's
 	deferred  int            // polls
 	spoiled   bool           // a piece could not be copied
+
+	previous, next *Op // in the engine's copies
 }
 
 // claimWords hands out this process's shared words.
 type claimWords struct {
 	used        uint64
-	generations [TicketWord]uint16
+	generations [TicketWord]uint32
 }
 
 // prefersOffer reports whether buf, though short enough to go eagerly, can be copied in one step.
@@ -102,7 +104,7 @@ func (op *Op) setUninvited(uninvited bool) {
 
 func (op *Op) beginCopying() {
 	op.rendezvous.copying = true
-	op.engine.copies = append(op.engine.copies, op)
+	op.engine.copies.of(op).push(op)
 }
 
 // stopCopying releases what a transfer that is ending still holds.
@@ -119,8 +121,7 @@ func (op *Op) stopCopying() {
 func (op *Op) leaveCopies() {
 	if e, r := op.engine, op.rendezvous; r.copying {
 		r.copying = false
-		i := slices.Index(e.copies, op)
-		e.copies = slices.Delete(e.copies, i, i+1)
+		e.copies.of(op).remove(op)
 	}
 }
 
@@ -130,7 +131,7 @@ const invitationPolls = 128
 // pollCopies copies one piece. Sends come first, so that in an exchange each buffer stays in the cache
 // of the core that writes it.
 func (e *Engine) pollCopies() {
-	op := e.copies[max(0, slices.IndexFunc(e.copies, func(op *Op) bool { return op.sending }))]
+	op := cmp.Or(e.copies.sends.first, e.copies.receives.first)
 	if r := op.rendezvous; !op.sending && op.peer.uninvited > 0 && r.claims != nil && r.deferred < invitationPolls && !e.crowded {
 		r.deferred++
 		kernel.Pause()

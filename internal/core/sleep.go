@@ -66,7 +66,7 @@ func (e *Engine) arm(helper bool) (within time.Duration, ready bool) {
 	// What these wait for may have happened before they could be woken for it.
 	ready = ready || e.serviceBusy && e.service.Poll() || len(e.backlog) > 0 && e.pollBacklog()
 	e.Flush()
-	if ready = ready || len(e.copies) > 0 || e.completions != completions; !ready && e.Network.Transport != nil {
+	if ready = ready || e.copies.any() || e.completions != completions; !ready && e.Network.Transport != nil {
 		note(e.Network.Arm())
 	}
 	return within, ready

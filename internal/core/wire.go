@@ -73,7 +73,7 @@ type invitation struct {
 	length     uint64
 	place      reach.Location
 	word       uint16
-	generation uint16
+	generation uint32
 }
 
 // encode returns v's bytes in the engine's control buffer. All ranks are little-endian.

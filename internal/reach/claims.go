@@ -7,11 +7,11 @@ import "sync/atomic"
 // operation to the next, and leaves all of it to whoever is there if the other side is not.
 type Work struct {
 	Bytes, Piece int
-	Generation   uint16 // tells this use of the word from others
+	Generation   uint32 // tells this use of the word from others, however long a helper is away
 }
 
 const (
-	countBits = 24
+	countBits = 16
 	countMask = 1<<countBits - 1
 
 	// MaxPiece bytes take some tens of microseconds, during which a process does not poll.
@@ -32,10 +32,14 @@ func (w Work) Offer(word *atomic.Uint64) { word.Store(uint64(w.Generation) << (2
 // Claim takes the first or the last free piece, and returns its bounds. They are equal if none is left.
 func (w Work) Claim(word *atomic.Uint64, fromFront bool) (start, end int) {
 	pieces := (w.Bytes + w.Piece - 1) / w.Piece
+	if pieces > countMask { // too many to count, so they go in groups
+		group := pieces/countMask + 1
+		w.Piece, pieces = group*w.Piece, (pieces+group-1)/group
+	}
 	for {
 		old := word.Load()
 		front, back := int(old&countMask), int(old>>countBits&countMask)
-		if uint16(old>>(2*countBits)) != w.Generation || front+back >= pieces {
+		if uint32(old>>(2*countBits)) != w.Generation || front+back >= pieces {
 			return 0, 0
 		}
 		index, step := front, uint64(1)

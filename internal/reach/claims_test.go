@@ -38,10 +38,25 @@ func TestClaimsFromBothEndsCoverEachByteOnce(t *testing.T) {
 func TestLateHelperClaimsNothingOfTheNextWork(t *testing.T) {
 	var word atomic.Uint64
 	old, next := Halves(MaxPiece), Halves(MaxPiece)
-	next.Generation++
-	next.Offer(&word)
-	start, end := old.Claim(&word, true)
-	require.Equal(t, start, end)
-	start, end = next.Claim(&word, false)
+	for range 1 << 17 {
+		next.Generation++
+		next.Offer(&word)
+		if start, end := old.Claim(&word, true); start != end {
+			t.Fatalf("it has claimed a piece of generation %d", next.Generation)
+		}
+	}
+	start, end := next.Claim(&word, false)
 	require.Equal(t, []int{MaxPiece / 2, MaxPiece}, []int{start, end})
+}
+
+func TestVastWorkIsClaimedInWholePieces(t *testing.T) {
+	for _, pieces := range []int{countMask, countMask + 1, 3*countMask + 7} {
+		var word atomic.Uint64
+		work, covered := Work{Bytes: 3*pieces - 1, Piece: 3}, 0
+		for start, end := work.Claim(&word, true); start != end; start, end = work.Claim(&word, true) {
+			require.True(t, start == covered && start%work.Piece == 0)
+			covered = end
+		}
+		require.Equal(t, work.Bytes, covered)
+	}
 }
