@@ -173,7 +173,9 @@ func (r Request) Test() (bool, error) {
 	if e == nil {
 		return true, err
 	}
-	e.Shm.KeepBack()
+	if !r.ended() {
+		e.Shm.KeepBack()
+	}
 	worked := true
 	for i := 0; worked && i < testPolls && !r.ended(); i++ {
 		worked = e.Poll()

@@ -88,13 +88,19 @@ func (e *Engine) await(cancel <-chan struct{}, requests []Request) int {
 	return i
 }
 
-// linger polls for up to so many pauses, and reports whether one of the requests has ended.
+// linger polls for up to so many pauses, and reports whether one of the requests has ended. A poll that
+// finds work may take any time, so those are bounded by the clock.
 func (e *Engine) linger(requests []Request, pauses int) bool {
+	var deadline time.Duration
 	for seen := e.completions; pauses >= 0 && e.wanted.Load() == 0; pauses-- {
 		e.Shm.KeepBack()
-		if e.Poll(); e.completions != seen {
+		worked := e.Poll()
+		if e.completions != seen || worked && deadline != 0 && clock() > deadline {
 			break
-		} else if e.Network.Transport != nil {
+		} else if worked && deadline == 0 {
+			deadline = clock() + watchSpin
+		}
+		if e.Network.Transport != nil {
 			pauses -= networkPoll
 		}
 		kernel.Pause()
