@@ -278,3 +278,44 @@ func TestFloodedRankHoldsSendersBack(t *testing.T) {
 		})
 	}
 }
+
+// The target makes no call while the origin works on its heap, so it takes none of the offers.
+func TestAbsentTargetCostsNoMemory(t *testing.T) {
+	pair.with("WEFT_PROGRESS=caller").run(t, func(t *testing.T, world *weft.Comm) {
+		const runs, block, puts = 100, 1000, 400
+		w, finished := window[byte](t, world, onHeap, 2*runs*block), window[int64](t, world, allocated, 1)
+		src, before := pattern[byte](runs*block), liveBytes()
+		barrier(t, world)
+		if world.Rank() == 1 {
+			for atomic.LoadInt64(&finished.Local()[0]) == 0 {
+				time.Sleep(time.Millisecond)
+			}
+			same(t, src[:block], w.Local()[:block])
+			return
+		}
+		for range puts {
+			ok(t, errors.Join(w.PutStrided(src, 1, 0, rma.Stride{Count: runs, Block: block, Local: block, Remote: 2 * block}), w.Flush(1)))
+		}
+		assert.Less(t, liveBytes()-before, puts*len(src)/10)
+		ok(t, finished.Iput([]int64{1}, 1, 0).Wait())
+	})
+}
+
+// Every receive finds its offer waiting, so all of them have copying to do at once.
+func TestManyCopiesAtOnce(t *testing.T) {
+	pair.run(t, func(t *testing.T, c *weft.Comm) {
+		const count, length = 2000, 8 << 10
+		other := 1 - c.Rank()
+		src, dst := shared(t, c, pattern[byte](count*length, c.Rank())), make([]byte, count*length)
+		var requests []weft.Request
+		for piece := range slices.Chunk(src, length) {
+			requests = append(requests, weft.Isend(c, piece, other, 0))
+		}
+		ok(t, second(weft.Sendrecv[int](c, nil, other, nil, other, 1)))
+		for piece := range slices.Chunk(dst, length) {
+			requests = append(requests, weft.Irecv(c, piece, other, 0, nil))
+		}
+		ok(t, weft.WaitAll(requests...))
+		same(t, pattern[byte](count*length, other), dst)
+	})
+}

@@ -140,6 +140,9 @@ func (e *Engine) Post(process int, h transport.Header, payload []byte, sender Se
 // the lock.
 func (e *Engine) Expect(process int) { e.expect(e.peer(process)) }
 
+// Backlogged reports whether messages for a process are waiting for room. The caller holds the lock.
+func (e *Engine) Backlogged(process int) bool { return e.peer(process).backlogged }
+
 func (e *Engine) pollBacklog() bool {
 	worked := false
 	for i := 0; i < len(e.backlog); i++ { //nolint:intrange // senders may add to it

@@ -46,6 +46,12 @@ func (t *target) offer(p *parcel) bool {
 	switch {
 	case len(p.batch) == 0 || s.offered != nil:
 		return false
+	case e.Backlogged(t.process):
+		// Offers that were taken back have filled its inbox, and more would pile up here.
+		if p.writes >= manyWrites {
+			e.Shm.Summon(t.near.member)
+		}
+		return false
 	case p.writes >= manyWrites:
 	case max(len(p.batch), p.fetched) > offerLimit || e.Crowded() || e.Shm.Computing(t.near.member):
 		return false
