@@ -91,8 +91,8 @@ func (w *Window[T]) Len(rank int) int { return w.w.Len(rank) }
 
 // Close completes this rank's operations, releases its locks and fails its waits. It never waits for
 // a peer's call: this rank's memory stays exposed until every rank has closed. Closing again, or
-// closing nil, does nothing. Other goroutines may be waiting for a lock or a signal, but must not be
-// inside any other call on the window, since its memory may be unmapped.
+// closing nil, does nothing. A transfer that another goroutine is making meanwhile may be cut short, in
+// which case it or its flush gives weft.ErrClosed.
 func (w *Window[T]) Close() error {
 	if w == nil {
 		return nil

@@ -79,7 +79,8 @@ func TestTurnsWrapAround(t *testing.T) {
 	}
 	for seed := range int64(3) {
 		start(players, sched.Allreduce, n, seed+1)
-		for players[0].Poll() || players[1].Poll() {
+		for worked := true; worked; {
+			worked = players[0].Poll() || players[1].Poll()
 		}
 		require.False(t, slices.ContainsFunc(players, (*player).Busy))
 		checkSums(t, players, sched.Allreduce, n)

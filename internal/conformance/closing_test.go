@@ -2,7 +2,10 @@ package conformance
 
 import (
 	"errors"
+	"fmt"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -20,6 +23,7 @@ var closingChecks = []check{
 	{"children outlive their parent", childrenOutliveParent},
 	{"memory stays exposed", onEachMemory(memoryOutlivesClose)},
 	{"window waits", onEachMemory(closeEndsWindowWaits)},
+	{"lock granted while closing", lockGrantedWhileClosing},
 	{"many in turn", manyLifetimes},
 }
 
@@ -169,6 +173,28 @@ func closeEndsWindowWaits(t *testing.T, c *weft.Comm, m memory) {
 	}
 }
 
+// The lock passes to a goroutine that has yet to run when its window closes.
+func lockGrantedWhileClosing(t *testing.T, c *weft.Comm) {
+	first, _ := ends(c)
+	for range scaled(5, 2) {
+		w := window[int](t, c, allocated, 1)
+		if c.Rank() == first {
+			ok(t, w.Lock(first))
+			locked := make(chan error)
+			go func() { locked <- w.Lock(first) }()
+			time.Sleep(3 * time.Millisecond)
+			ok(t, errors.Join(w.Unlock(first), w.Close()))
+			if err := <-locked; err != nil {
+				require.ErrorIs(t, err, weft.ErrClosed)
+			}
+		}
+		barrier(t, c)
+		if c.Rank() != first {
+			ok(t, errors.Join(w.Lock(first), w.Unlock(first)))
+		}
+	}
+}
+
 // Ranks run ahead of each other, and leave messages unreceived.
 func manyLifetimes(t *testing.T, c *weft.Comm) {
 	_, right := neighbours(c)
@@ -211,6 +237,80 @@ func TestClosingTheWorld(t *testing.T) {
 				ok(t, err)
 				same(t, pattern[byte](long), got)
 			}
+		})
+	}
+}
+
+func TestRequestsOutliveTheWorld(t *testing.T) {
+	transports[0].run(t, func(t *testing.T, world *weft.Comm) {
+		// Nobody receives from the neighbour, so that it does not matter who closes first.
+		r := weft.Irecv(world, []int{0}, world.Rank(), 0, nil)
+		ok(t, world.Close())
+		for _, wait := range waysToWait {
+			require.ErrorIs(t, wait(r), weft.ErrClosed)
+		}
+	})
+}
+
+// straggle keeps goroutines in calls on w while closing runs, and checks how they end.
+func straggle(t *testing.T, c *weft.Comm, w *rma.Window[int64], closing func() error) {
+	t.Helper()
+	_, right := neighbours(c)
+	n := w.Len(right) / 2 // for the neighbour, then its counter, then for this rank
+	ones, got, last := repeat[int64](1, n), make([]int64, n), int64(-1)
+	calls := []func() error{
+		func() error { return errors.Join(w.Put(ones, right, 0), w.Flush(right)) },
+		func() error { return errors.Join(w.Put(ones[1:], c.Rank(), n+1), w.FlushAll()) },
+		func() error { return w.Iget(got, right, 0).Wait() },
+		func() error { return errors.Join(w.Accumulate(ones, right, 0, weft.Max), w.Flush(right)) },
+		func() error { return w.PutSignal(ones[:100], right, 0, 0) },
+		func() error { return errors.Join(w.Lock(right), w.Unlock(right)) },
+		func() error {
+			old, err := w.FetchOp(1, right, n, weft.Sum)
+			if last++; err == nil && old != last {
+				return fmt.Errorf("the counter is at %d, and not %d", old, last)
+			}
+			return err
+		},
+	}
+	var running atomic.Int32
+	ok(t, together(len(calls)+1, func(i int) error {
+		if i == len(calls) {
+			for int(running.Load()) < len(calls) {
+				time.Sleep(time.Millisecond)
+			}
+			return closing()
+		}
+		running.Add(1)
+		for {
+			if err := calls[i](); errors.Is(err, weft.ErrClosed) {
+				return nil
+			} else if err != nil {
+				return fmt.Errorf("call %d: %w", i, err)
+			}
+		}
+	}))
+}
+
+// Goroutines are preempted in mid-transfer, and go on after every rank has closed and made a new window.
+func TestCloseRacesTransfers(t *testing.T) {
+	n := scaled(100_000, 10_000)
+	for _, s := range transports {
+		s.run(t, func(t *testing.T, world *weft.Comm) {
+			for round := range scaled(6, 2) {
+				var next *rma.Window[int64]
+				w := window[int64](t, world, []memory{allocated, onHeap, fromAlloc}[round%3], n)
+				straggle(t, world, w, func() (err error) {
+					if err = errors.Join(w.Close(), nbc.Barrier(world).Wait(), nbc.Barrier(world).Wait()); err == nil {
+						next, err = rma.Allocate[int64](world, n)
+					}
+					return err
+				})
+				barrier(t, world)
+				same(t, make([]int64, n), next.Local())
+				ok(t, next.Close())
+			}
+			straggle(t, world, window[int64](t, world, allocated, n), world.Close)
 		})
 	}
 }

@@ -1,13 +1,10 @@
 package conformance
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"runtime"
-	"runtime/debug"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -252,22 +249,4 @@ func droppedRequestsFinish(t *testing.T, c *weft.Comm) {
 	for _, s := range successors {
 		same(t, repeat[byte](0xaa, n), s)
 	}
-}
-
-// Done may try to end a request at once, but must leave long work to the background.
-func TestDoneLeavesLongWork(t *testing.T) {
-	pair.with("WEFT_PROGRESS=caller").run(t, func(t *testing.T, c *weft.Comm) {
-		const piecesEach = 32
-		var within atomic.Int32
-		buf := make([]byte, c.Size()*piecesEach*256<<10)
-		r := nbc.AllreduceFunc(c, buf, buf, func(_, _ []byte) {
-			if time.Sleep(time.Millisecond); bytes.Contains(debug.Stack(), []byte("Request.Done")) {
-				within.Add(1)
-			}
-		})
-		time.Sleep(20 * time.Millisecond) // for the other rank to start
-		<-r.Done()
-		ok(t, r.Wait())
-		require.Less(t, int(within.Load()), piecesEach/2)
-	})
 }

@@ -3,9 +3,11 @@
 package conformance
 
 import (
+	"bytes"
 	"errors"
 	"os"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -317,5 +319,23 @@ func TestManyCopiesAtOnce(t *testing.T) {
 		}
 		ok(t, weft.WaitAll(requests...))
 		same(t, pattern[byte](count*length, other), dst)
+	})
+}
+
+// Done may try to end a request at once, but must leave long work to the background.
+func TestDoneLeavesLongWork(t *testing.T) {
+	pair.with("WEFT_PROGRESS=caller").run(t, func(t *testing.T, c *weft.Comm) {
+		const piecesEach = 32
+		var within atomic.Int32
+		buf := make([]byte, c.Size()*piecesEach*256<<10)
+		r := nbc.AllreduceFunc(c, buf, buf, func(_, _ []byte) {
+			if time.Sleep(time.Millisecond); bytes.Contains(debug.Stack(), []byte("Request.Done")) {
+				within.Add(1)
+			}
+		})
+		time.Sleep(20 * time.Millisecond) // for the other rank to start
+		<-r.Done()
+		ok(t, r.Wait())
+		require.Less(t, int(within.Load()), piecesEach/2)
 	})
 }

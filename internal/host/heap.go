@@ -51,7 +51,7 @@ type Heap struct {
 	fd        int          // the Group's; -1 after Close
 
 	mappingsMutex sync.Mutex
-	mappings      map[uintptr][]byte
+	mappings      map[uintptr]mapped
 
 	allocator
 	attached attachments
@@ -62,7 +62,7 @@ func memberSpan(members int) Place {
 }
 
 func newHeap(fd, index, members int) *Heap {
-	h := &Heap{fd: fd, span: memberSpan(members), mappings: map[uintptr][]byte{}}
+	h := &Heap{fd: fd, span: memberSpan(members), mappings: map[uintptr]mapped{}}
 	h.limit = Place(index)*h.span + h.span/2
 	h.next.Store(uint64(h.Home(index) + HomeSize))
 	h.slabs.Store(new([]*slab))
@@ -126,7 +126,7 @@ func (h *Heap) Map(p Place, bytes int) (mapping []byte, err error) {
 		}
 		h.mappingsMutex.Lock()
 		defer h.mappingsMutex.Unlock()
-		h.mappings[mem.Address(mapping)] = mapping
+		h.mappings[mem.Address(mapping)] = mapped{memory: mapping}
 		return nil
 	})
 	return mapping, err
@@ -139,7 +139,7 @@ func (h *Heap) Unmap(mapping []byte) {
 	delete(h.mappings, mem.Address(mapping))
 	h.mappingsMutex.Unlock()
 	if ok {
-		_ = unix.Munmap(whole)
+		_ = whole.end()
 	}
 }
 
@@ -205,7 +205,7 @@ func (h *Heap) Close() (err error) {
 	h.mappingsMutex.Lock()
 	defer h.mappingsMutex.Unlock()
 	for _, mapping := range h.mappings {
-		err = errors.Join(err, unix.Munmap(mapping))
+		err = errors.Join(err, mapping.end())
 	}
 	clear(h.mappings)
 	h.attached = attachments{}

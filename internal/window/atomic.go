@@ -37,7 +37,7 @@ func (w *Window) fetch(r record, old, operand []byte, rank, offset int) error {
 	if r.op == kernel.NoOp || r.code == compareAndSwap {
 		w.polled()
 	}
-	return nil
+	return t.landed()
 }
 
 // polled follows a call with which the program may be polling. What it waits for may need this
@@ -78,10 +78,14 @@ func (t *target) fetchSlowly(r record, old, operand []byte) error {
 type cardWait struct {
 	target *target
 	op     *core.Op
+	parcel *parcel // empty, for Close to wait for
 	old    uint64
 }
 
-func (c *cardWait) Complete(err error) { c.op.End(c.target.cardFailure(err)) }
+func (c *cardWait) Complete(err error) {
+	c.op.End(c.target.cardFailure(err))
+	c.parcel.end(nil)
+}
 
 // issueOnCard executes an atomic transfer an element at a time, with the card's atomics. They are
 // not atomic against a processor, so even this rank's own memory is reached through the card.
@@ -108,8 +112,9 @@ func (c *cardWait) execute(r *record, operand []byte) error {
 	e, at := t.window.engine, t.remote(int(r.offset))
 	var values [2]uint64
 	copy(mem.Borrow(&values), operand)
-	for guess := uint64(0); t.err == nil; guess = c.old {
-		c.op = e.NewOp()
+	for guess := uint64(0); t.refusal() == nil; guess = c.old {
+		c.op, c.parcel = e.NewOp(), t.newParcel()
+		t.parcels.Push(c.parcel)
 		request, settled := c.op.Request(), true
 		switch {
 		case r.code == compareAndSwap:
@@ -127,5 +132,5 @@ func (c *cardWait) execute(r *record, operand []byte) error {
 			return err
 		}
 	}
-	return t.err
+	return t.refusal()
 }

@@ -8,6 +8,9 @@ import (
 // A rank's memory stays exposed until every rank has closed. Word of closing goes up a binary tree
 // of the ranks, and word to free comes back down, both in the background. If a rank dies first, the
 // memory lasts as long as the job.
+//
+// A transfer on mapped memory takes no lock, so Close cannot wait for one in another goroutine. It
+// runs on into the stand-ins of its target's host.Holder.
 
 // Close completes this rank's operations, releases its locks, and waits for no peer's call.
 func (w *Window) Close() error {
@@ -25,11 +28,12 @@ func (w *Window) Close() error {
 	for rank := range w.targets {
 		if t := w.targets[rank].Load(); t != nil {
 			t.usable.Store(false)
+			t.shut = true
 			t.releaseLocks()
 		}
 	}
 	e.Leave()
-	_ = w.flushAll() // only unlocks are left
+	_ = w.flushAll() // only unlocks are left, and what raced with this call
 	_ = w.comm.Close()
 
 	e.Enter()
@@ -78,17 +82,23 @@ func (w *Window) free() {
 	w.conceal()
 	w.insist(false)
 	e.Serve(-count(w.served), 0)
+	ownTarget := w.targets[id.rank].Load() != nil
 	for rank := range w.targets {
-		if t := w.targets[rank].Load(); t != nil && t.near != nil && t.near != w.own {
-			w.service.detach(t.near)
+		if t := w.targets[rank].Swap(nil); t != nil {
+			t.fail(fault.ErrClosed)
+			t.abandon(fault.ErrClosed)
+			if t.near != nil && t.near != w.own {
+				w.service.detach(t.near, id.window)
+			}
 		}
 	}
+	w.busy = nil
 	delete(w.service.exposures, id)
-	w.service.detach(w.own)
+	w.service.detach(w.own, id.window)
 	if w.ghosted {
 		e.Post(e.Roles.GhostOf(e.Job.Rank), transport.Header{Kind: kindConceal, Context: id.window, A: uint64(id.rank)}, nil, nil)
 	}
-	w.service.freeSegment(w.segment)
+	w.service.freeSegment(w.segment, ownTarget)
 }
 
 func (w *Window) conceal() {

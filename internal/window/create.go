@@ -83,7 +83,8 @@ func New(parent *core.Comm, spec Spec) (*Window, error) {
 	defer e.Leave()
 	w.closed.Store(true)
 	// After a death, ranks that finished the exchange may already be using this one's memory.
-	if comm.Broken() == nil {
+	if comm.Broken() == nil && w.own != nil {
+		w.own.control.users.Add(1) // and since such news may be late, it is never reused
 		w.free()
 	}
 	return nil, err

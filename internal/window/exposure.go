@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/weft-hpc/weft/internal/core"
+	"github.com/weft-hpc/weft/internal/host"
 	"github.com/weft-hpc/weft/internal/kernel"
 	"github.com/weft-hpc/weft/internal/mem"
 	"github.com/weft-hpc/weft/progress"
@@ -27,6 +28,7 @@ type control struct {
 	_                     [112]byte
 
 	mode   atomic.Uint32 // a progress.Mode
+	users  atomic.Int32  // other processes that have attached, and have not been heard to detach
 	served [3]atomic.Uint64
 	_      [96]byte
 
@@ -55,6 +57,7 @@ type exposure struct {
 	member  int
 	self    uint32 // for guard
 
+	place    host.Place // of its segment
 	mappings [2][]byte
 }
 
@@ -62,7 +65,7 @@ type exposure struct {
 func newExposure(e *core.Engine, process int, d *descriptor, segment []byte) *exposure {
 	x := &exposure{
 		engine: e, control: mem.At[control](segment, 0), element: d.element, bytes: d.bytes(), address: uintptr(d.memory.Address),
-		process: process, member: e.Shm.Member(process), self: uint32(e.Group.Index + 1),
+		process: process, member: e.Shm.Member(process), self: uint32(e.Group.Index + 1), place: d.segment,
 	}
 	if d.flags&allocated != 0 || x.bytes == 0 {
 		x.data, x.mapped = segment[controlSize:][:x.bytes:x.bytes], true
@@ -82,6 +85,7 @@ func attach(e *core.Engine, process int, d *descriptor) (*exposure, error) {
 		return nil, fmt.Errorf("weft: mapping rank %d's window: %w", e.Roles.Rank(process), err)
 	}
 	x := newExposure(e, process, d, segment)
+	x.control.users.Add(1)
 	if x.mappings = [...][]byte{segment, chunk}; chunk != nil {
 		x.data, x.mapped = chunk[d.memory.Address:][:x.bytes:x.bytes], true
 	}

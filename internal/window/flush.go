@@ -24,7 +24,9 @@ func (w *Window) Flush(rank int) error {
 		return w.flushFailed(rank, err)
 	case t.direct:
 		// After reads alone there is nothing to wait for. The swap is the fence.
-		if !kernel.StoresInOrder || atomic.LoadUint32(&t.stored) != 0 {
+		if !kernel.StoresInOrder {
+			fence()
+		} else if atomic.LoadUint32(&t.stored) != 0 {
 			atomic.SwapUint32(&t.stored, 0)
 			handOff()
 		}
@@ -60,8 +62,8 @@ func (w *Window) FlushLocal(rank int) error {
 	}
 	w.engine.Enter()
 	defer w.engine.Leave()
-	for i := range t.held {
-		t.held[i].operand = slices.Clone(t.held[i].operand)
+	for ; t.kept < len(t.held) && t.held[t.kept].code == put; t.kept++ {
+		t.held[t.kept].operand = slices.Clone(t.held[t.kept].operand)
 	}
 	if t.borrows() {
 		return w.engine.Await(t.flush())
@@ -125,7 +127,7 @@ func (w *Window) flushAll() (err error) {
 func (t *target) complete() error {
 	if t.mapped() {
 		fence()
-		return nil
+		return t.landed()
 	}
 	e := t.window.engine
 	e.Enter()
@@ -149,12 +151,16 @@ func (t *target) release(wanted func(code) bool) (err error) {
 	defer t.releasing.Unlock()
 	var due []transfer
 	t.window.engine.Enter()
-	t.held = slices.DeleteFunc(t.held, func(x transfer) bool {
+	if wanted(put) {
+		t.kept = 0
+	}
+	rest := slices.DeleteFunc(t.held[t.kept:], func(x transfer) bool {
 		if wanted(x.code) {
 			due = append(due, x)
 		}
 		return wanted(x.code)
 	})
+	t.held = t.held[:t.kept+len(rest)]
 	t.window.engine.Leave()
 	for _, x := range due {
 		err = cmp.Or(err, t.issue(x))

@@ -2,6 +2,7 @@ package window
 
 import (
 	"cmp"
+	"runtime"
 
 	"github.com/weft-hpc/weft/internal/fault"
 )
@@ -44,22 +45,27 @@ func (w *Window) Lock(rank int, shared bool) error {
 	if w.trace != nil {
 		defer t.traceCall("Lock")()
 	}
+	w.engine.Enter()
+	defer w.engine.Leave()
 	if err := t.acquire(shared); err != nil {
 		return err
 	}
 	handOff()
-	if shared {
+	switch {
+	case w.closed.Load(): // since the grant, so Close may not have seen this hold
+		t.giveBack(shared)
+		return fault.ErrClosed
+	case shared:
 		t.readers.Add(1)
-	} else {
+	default:
 		t.writer.Store(true)
 	}
 	return nil
 }
 
+// acquire is called with the engine's lock, which it may release.
 func (t *target) acquire(shared bool) error {
 	w, e := t.window, t.window.engine
-	e.Enter()
-	defer e.Leave()
 	if w.closed.Load() {
 		return fault.ErrClosed
 	} else if err := w.comm.Broken(); err != nil {
@@ -107,14 +113,16 @@ func (w *Window) Unlock(rank int, shared bool) error {
 	if w.trace != nil {
 		defer t.traceCall("Unlock")()
 	}
-	if !t.drop(shared) {
+	if held := t.drop(shared); !held && w.closed.Load() {
+		return w.flushFailed(rank, fault.ErrClosed) // Close has released it
+	} else if !held {
 		return fault.Invalid("rank %d's lock is not held in that mode", rank)
 	}
 	err = t.release(anyCode)
 	if t.near != nil {
 		err = cmp.Or(err, t.complete())
 		t.near.unlock(shared)
-		return err
+		return cmp.Or(err, t.landed())
 	}
 	e := w.engine
 	e.Enter()
@@ -143,11 +151,16 @@ func (t *target) drop(shared bool) bool {
 func (t *target) releaseLocks() {
 	for _, shared := range [...]bool{false, true} {
 		for t.drop(shared) {
-			if t.near != nil {
-				t.near.unlock(shared)
-			} else {
-				t.command(unlock, shared, 0)
-			}
+			t.giveBack(shared)
 		}
+	}
+}
+
+func (t *target) giveBack(shared bool) {
+	if t.near != nil {
+		t.near.unlock(shared)
+		runtime.KeepAlive(t)
+	} else {
+		t.command(unlock, shared, 0)
 	}
 }

@@ -166,5 +166,5 @@ func (t *target) addListed(x *transfer) error {
 		mem.CopyRuns(operand, x.block, x.operand[first*x.local:], x.local, x.block, count)
 		p.writes += count
 	}
-	return t.err
+	return t.refusal()
 }

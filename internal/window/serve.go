@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"github.com/weft-hpc/weft/internal/core"
+	"github.com/weft-hpc/weft/internal/host"
 	"github.com/weft-hpc/weft/internal/kernel"
 	"github.com/weft-hpc/weft/internal/mem"
 	"github.com/weft-hpc/weft/internal/transport"
@@ -21,6 +22,8 @@ const (
 	kindConceal // to a ghost
 	kindClosed  // the sender's subtree has closed
 	kindFree    // every rank has
+
+	kindDetached // the sender no longer maps the addressee's segment, whose place is B
 )
 
 const (
@@ -72,8 +75,10 @@ func (s *Service) Receive(process int, h *transport.Header, payload []byte) {
 	case kindConceal:
 		if x := s.exposures[idOf(h)]; x != nil && x.process == process {
 			delete(s.exposures, idOf(h))
-			s.detach(x)
+			s.detach(x, h.Context)
 		}
+	case kindDetached:
+		s.detachedArrived(h.Context, host.Place(h.B))
 	default:
 		s.noticeArrived(h)
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/weft-hpc/weft/internal/core"
 	"github.com/weft-hpc/weft/internal/pool"
+	"github.com/weft-hpc/weft/internal/transport"
 )
 
 // Service holds a process's windows, and is their part of its engine.
@@ -93,10 +94,8 @@ func (s *Service) Lost(process int, err error) {
 			}
 			t.fail(err)
 			// What a live executor was sent, it still answers, and may still be writing results for.
-			for is(t.route) && t.unacked.Len() > 0 {
-				p := t.unacked.Pop()
-				s.settleOffer(p, false)
-				p.end(err)
+			if is(t.route) {
+				t.abandon(err)
 			}
 		}
 		if broken := w.comm.Broken(); broken != nil || process < 0 {
@@ -130,10 +129,13 @@ func (s *Service) Stop() {
 	s.watches = nil
 }
 
-// detach unmaps an exposure that nobody will use again.
-func (s *Service) detach(x *exposure) {
+// detach unmaps an exposure of a window that every rank has closed, and tells its owner.
+func (s *Service) detach(x *exposure, window uint64) {
 	s.watches = slices.DeleteFunc(s.watches, func(w watch) bool { return w.exposure == x })
-	x.unmap()
+	if x.process != s.engine.Job.Rank {
+		x.unmap()
+		s.engine.Post(x.process, transport.Header{Kind: kindDetached, Context: window, B: uint64(x.place)}, nil, nil)
+	}
 }
 
 // A reply is awaited from another process: a ghost's word that it has an exposure, or a lock's grant.

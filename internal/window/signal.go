@@ -29,7 +29,7 @@ func (w *Window) PutSignal(src []byte, rank, offset, number int) error {
 	if t.mapped() {
 		mem.Copy(t.near.data[at:], src)
 		t.near.raise(number)
-		return nil
+		return t.landed()
 	}
 	// Data and signal follow one path, on which parcels keep their order. RDMA would not.
 	e := w.engine
@@ -47,6 +47,9 @@ func (w *Window) PutSignal(src []byte, rank, offset, number int) error {
 		} else {
 			t.add(r, operand, nil)
 		}
+	}
+	if t.shut {
+		return t.throttle()
 	}
 	t.add(record{code: signal, offset: uint64(number)}, nil, nil)
 	if t.attach {

@@ -5,6 +5,8 @@ import (
 	"sync/atomic"
 
 	"github.com/weft-hpc/weft/internal/core"
+	"github.com/weft-hpc/weft/internal/fault"
+	"github.com/weft-hpc/weft/internal/host"
 	"github.com/weft-hpc/weft/internal/kernel"
 	"github.com/weft-hpc/weft/internal/pool"
 	"github.com/weft-hpc/weft/internal/transport"
@@ -18,6 +20,7 @@ type target struct {
 	stored uint32      // set after each direct store, until a Flush
 	count  int
 	bytes  int
+	holder host.Holder // of near's mappings: whoever uses those keeps the target reachable meanwhile
 
 	window  *Window
 	rank    int
@@ -35,7 +38,9 @@ type target struct {
 	err      error
 	listed   bool       // in the window's busy targets
 	unsealed bool       // in the service's
+	shut     bool       // Close has completed the operations that it is going to
 	held     []transfer // under WEFT_CHECK
+	kept     int        // the first so many of those are Puts of copies
 
 	open     *parcel             // the batch being filled
 	unsent   pool.Queue[*parcel] // sealed
@@ -64,9 +69,13 @@ func (w *Window) newTarget(rank int) (t *target, err error) {
 	switch {
 	case rank == w.comm.Rank():
 		t.near = w.own
+		e.Group.Heap.Hold(w.segment.memory, &t.holder)
 	case e.Shm.Member(process) >= 0:
 		if t.near, err = attach(e, process, d); err != nil {
 			return nil, err
+		}
+		for _, mapping := range t.near.mappings {
+			e.Group.Heap.Hold(mapping, &t.holder)
 		}
 		t.attach = !t.near.mapped && e.Group.CMA
 	case d.flags&hasGhost != 0:
@@ -84,6 +93,22 @@ func (w *Window) newTarget(rank int) (t *target, err error) {
 }
 
 func (t *target) noteStore() { kernel.StoreRelease32(&t.stored, 1) }
+
+// landed follows an access to mapped memory, and fails if the window was freed before that ended.
+func (t *target) landed() error {
+	if t.holder.Severed() {
+		return fault.ErrClosed
+	}
+	return nil
+}
+
+// refusal returns why the target takes no more transfers, or nil. The caller holds the engine's lock.
+func (t *target) refusal() error {
+	if t.shut && t.err == nil {
+		return fault.ErrClosed
+	}
+	return t.err
+}
 
 func (t *target) mapped() bool { return t.near != nil && t.near.mapped }
 
@@ -113,12 +138,21 @@ func (t *target) fail(err error) {
 		t.err = t.window.comm.FirstCause(err)
 		t.usable.Store(false)
 	}
-	t.held = nil
+	t.held, t.kept = nil, 0
 	t.seal()
 	for t.unsent.Len() > 0 {
 		t.unsent.Pop().done = true
 	}
 	t.retire()
+}
+
+// abandon ends the parcels that will never be answered.
+func (t *target) abandon(err error) {
+	for t.unacked.Len() > 0 {
+		p := t.unacked.Pop()
+		t.window.service.settleOffer(p, false)
+		p.end(err)
+	}
 }
 
 // retire recycles the parcels that are done, and ends the flushes that were waiting for them.
@@ -153,10 +187,10 @@ const (
 	maxParcels = 1 << 16
 )
 
-// throttle may release the engine's lock.
+// throttle returns nil if another operation may be added. It may release the engine's lock.
 func (t *target) throttle() error {
-	if t.copied > maxCopied || t.parcels.Len() > maxParcels {
-		return t.window.engine.Await(t.flush())
+	if t.copied > maxCopied || t.parcels.Len() > maxParcels || t.shut {
+		_ = t.window.engine.Await(t.flush()) // its error is the target's
 	}
-	return t.err
+	return t.refusal()
 }

@@ -2,6 +2,7 @@ package window
 
 import (
 	"math/bits"
+	"runtime"
 	"slices"
 
 	"github.com/weft-hpc/weft/internal/core"
@@ -31,6 +32,7 @@ func (w *Window) Get(dst []byte, rank, offset int) error {
 		return err
 	} else if t.direct {
 		mem.Copy(dst, t.near.data[at:][:len(dst)])
+		runtime.KeepAlive(t)
 		return nil
 	}
 	return t.begin(contiguous(get, 0, nil, dst, at))
@@ -52,15 +54,17 @@ func (w *Window) request(c code, operand, result []byte, rank, offset int) core.
 	case t == nil:
 	case t.direct && c == get:
 		mem.Copy(result, t.near.data[at:][:len(result)])
-		return core.Request{}
+		return core.Failed(t.landed())
 	case t.direct:
 		mem.Copy(t.near.data[at:], operand)
 	default:
 		err = t.issue(contiguous(c, 0, operand, result, at))
 	}
-	if t == nil || err != nil || t.mapped() {
-		fence()
+	if t == nil || err != nil {
 		return core.Failed(err)
+	} else if t.mapped() {
+		fence()
+		return core.Failed(t.landed())
 	}
 	w.engine.Enter()
 	defer w.engine.Leave()
@@ -196,10 +200,12 @@ func (t *target) begin(x transfer) error {
 	}
 	t.window.engine.Enter()
 	defer t.window.engine.Leave()
-	x.offsets = slices.Clone(x.offsets)
-	t.list()
-	t.held = append(t.held, x)
-	return t.err
+	if t.refusal() == nil {
+		x.offsets = slices.Clone(x.offsets)
+		t.list()
+		t.held = append(t.held, x)
+	}
+	return t.refusal()
 }
 
 // issue starts a transfer. The caller does not hold the engine's lock.
@@ -222,7 +228,7 @@ func (t *target) issue(x transfer) error {
 	e.Enter()
 	defer e.Leave()
 	e.CountWindow(t.process, x.count*x.block)
-	if x.count == 1 && !x.code.atomic() && t.err == nil && t.byCard() {
+	if x.count == 1 && !x.code.atomic() && t.refusal() == nil && t.byCard() {
 		t.addByCard(x.code, x.buffer()[:x.block], x.at)
 		return t.throttle()
 	}

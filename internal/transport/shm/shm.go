@@ -30,6 +30,8 @@ type Transport struct {
 	refusals []*neighbour // may have refused a Send
 	suspects []*neighbour // may need a Nudge
 	pace
+
+	holder host.Holder // of the homes, since Wake may come at any time
 }
 
 // neighbour is what this process knows of another's home.
@@ -69,6 +71,7 @@ func Open(group *host.Group, processes int, sink transport.Sink) (*Transport, er
 			return nil, err
 		}
 		t.mappings = append(t.mappings, mapping)
+		group.Heap.Hold(mapping, &t.holder)
 		t.memberOf[member.Process] = int32(i)
 		h := mem.At[home](mapping, 0)
 		t.neighbours[i] = neighbour{Member: member, home: h, lane: &h.lanes[group.Index%maxLanes]}
