@@ -38,6 +38,7 @@ func (s *Service) Place(process int, h *transport.Header) []byte {
 	switch {
 	case h.Kind == kindParcel && code(h.Flags) == put:
 		if x := s.exposures[idOf(h)]; x != nil && x.mapped && h.B <= uint64(x.bytes) && int(h.Length) <= x.bytes-int(h.B) {
+			handOff()
 			return x.data[h.B:][:h.Length]
 		}
 	case h.Kind == kindAck && h.Flags&ackFailed == 0:
@@ -124,6 +125,7 @@ func (s *Service) parcelArrived(process int, h *transport.Header, payload []byte
 	}
 	ack := transport.Header{Kind: kindAck, Context: h.Context, A: uint64(uint32(h.A))}
 	x := s.exposures[idOf(h)]
+	handOff() // the origin may have taken a lock that a goroutine here released
 	results, lend, err := s.execute(x, process, h, payload)
 	if err != nil {
 		ack.Flags = ackFailed
