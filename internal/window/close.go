@@ -79,6 +79,7 @@ func (w *Window) free() {
 	}
 	e, id := w.engine, exposureID{w.comm.Context(), w.comm.Rank()}
 	delete(w.service.windows, id.window)
+	w.service.recent = nil
 	w.conceal()
 	w.insist(false)
 	e.Serve(-count(w.served), 0)

@@ -29,7 +29,7 @@ type control struct {
 
 	mode   atomic.Uint32 // a progress.Mode
 	users  atomic.Int32  // other processes that have attached, and have not been heard to detach
-	served [3]atomic.Uint64
+	served [3]uint64     // each has one writer
 	_      [96]byte
 
 	signals [Signals]atomic.Uint64

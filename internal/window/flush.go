@@ -163,7 +163,7 @@ func (t *target) release(wanted func(code) bool) (err error) {
 	t.held = t.held[:t.kept+len(rest)]
 	t.window.engine.Leave()
 	for _, x := range due {
-		err = cmp.Or(err, t.issue(x))
+		err = cmp.Or(err, t.issue(&x))
 	}
 	return err
 }

@@ -76,7 +76,9 @@ func (s *Service) pollOffer() bool {
 		return false
 	}
 	if s.polls++; s.polls%pollsPerLook != 0 || !s.expired() {
-		kernel.Pause()
+		if s.polls > 2 {
+			kernel.Pause()
+		}
 		return true
 	}
 	if s.polls = 0; s.claim(s.engine.Group.Index, s.ticket) {

@@ -131,19 +131,20 @@ var errMalformed = errors.New("weft: a one-sided operation is malformed or out o
 // parseBatch appends a batch's steps to steps, and gives each its share of results.
 func parseBatch(steps []step, b, results []byte) ([]step, error) {
 	for len(b) > 0 {
-		var s step
-		if copy(mem.Borrow(&s.record), b) < recordSize {
+		if len(b) < recordSize {
 			return steps, errMalformed
 		}
+		steps = append(steps, step{})
+		s := &steps[len(steps)-1]
+		s.record = *mem.At[record](b, 0)
 		b = b[recordSize:]
 		list, operand, result := int(s.listed)*offsetSize, s.operandSize(), s.resultSize()
 		if list+padded(operand) > len(b) || result > len(results) {
-			return steps, errMalformed
+			return steps[:len(steps)-1], errMalformed
 		}
 		s.offsets, b = mem.View[int](b[:list]), b[list:]
 		s.operand, b = b[:operand], b[padded(operand):]
 		s.result, results = results[:result], results[result:]
-		steps = append(steps, s)
 	}
 	return steps, nil
 }

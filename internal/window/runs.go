@@ -19,8 +19,8 @@ type transfer struct {
 	offsets         []int // if set, the runs' places are these multiples of remote
 }
 
-func contiguous(c code, op kernel.Op, operand, result []byte, at int) transfer {
-	return transfer{code: c, op: op, operand: operand, result: result, count: 1, block: max(len(operand), len(result)), at: at}
+func contiguous(c code, op kernel.Op, operand, result []byte, at int) *transfer {
+	return &transfer{code: c, op: op, operand: operand, result: result, count: 1, block: max(len(operand), len(result)), at: at}
 }
 
 // place returns where a run starts in the window.

@@ -54,7 +54,7 @@ func (s *Service) Place(process int, h *transport.Header) []byte {
 // answered returns the target whose oldest parcel an acknowledgement is for, or nil.
 func (s *Service) answered(process int, h *transport.Header) *target {
 	id := idOf(h)
-	if w := s.windows[id.window]; w != nil && id.rank < len(w.targets) {
+	if w := s.window(id.window); w != nil && id.rank < len(w.targets) {
 		if t := w.targets[id.rank].Load(); t != nil && t.unacked.Len() > 0 && t.route == process {
 			return t
 		}
@@ -124,7 +124,7 @@ func (s *Service) parcelArrived(process int, h *transport.Header, payload []byte
 		defer s.traceService(process, len(payload)+int(h.A>>32))()
 	}
 	ack := transport.Header{Kind: kindAck, Context: h.Context, A: uint64(uint32(h.A))}
-	x := s.exposures[idOf(h)]
+	x := s.exposure(idOf(h))
 	handOff() // the origin may have taken a lock that a goroutine here released
 	results, lend, err := s.execute(x, process, h, payload)
 	if err != nil {
@@ -135,14 +135,13 @@ func (s *Service) parcelArrived(process int, h *transport.Header, payload []byte
 	if e.Shm.Member(process) < 0 && x.prefersGhost() {
 		ack.Flags = ackUseGhost
 	}
-	switch { // before the answer, so that whoever has heard of that finds it counted
-	case x.process != e.Job.Rank:
-		x.control.served[byGhost].Add(1)
-	case e.Helping():
-		x.control.served[byHelper].Add(1)
-	default:
-		x.control.served[byCaller].Add(1)
+	served := &x.control.served[byCaller]
+	if x.process != e.Job.Rank {
+		served = &x.control.served[byGhost]
+	} else if e.Helping() {
+		served = &x.control.served[byHelper]
 	}
+	kernel.StoreRelease64(served, *served+1) // before the answer, so that whoever has heard of that finds it counted
 	e.Post(process, ack, results, lend)
 }
 

@@ -14,6 +14,7 @@ import (
 type Service struct {
 	engine    *core.Engine
 	windows   map[uint64]*Window
+	recent    *Window                  // of those, or nil
 	exposures map[exposureID]*exposure // those that it serves: its own, or in a ghost its ranks'
 
 	unsealed   []*target // may have an open batch
@@ -43,6 +44,21 @@ func Install(e *core.Engine) error {
 		engine: e, windows: map[uint64]*Window{}, exposures: map[exposureID]*exposure{}, replies: map[uint64]*reply{},
 	})
 	return nil
+}
+
+// window looks up a window. Messages mostly come in runs for one, which spares the map.
+func (s *Service) window(context uint64) *Window {
+	if s.recent == nil || s.recent.comm.Context() != context {
+		s.recent = s.windows[context]
+	}
+	return s.recent
+}
+
+func (s *Service) exposure(id exposureID) *exposure {
+	if w := s.window(id.window); w != nil && id.rank == w.comm.Rank() {
+		return w.own
+	}
+	return s.exposures[id]
 }
 
 // opened has the next poll send a batch that nobody flushes.
@@ -126,6 +142,7 @@ func (s *Service) Stop() {
 		w.conceal()
 	}
 	clear(s.windows)
+	s.recent = nil
 	s.watches = nil
 }
 

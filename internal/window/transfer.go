@@ -139,7 +139,7 @@ func (w *Window) AccumulateAt(src []byte, rank int, offsets []int, op kernel.Op)
 			return w.outOfBounds(t, offset, 1)
 		}
 	}
-	return t.begin(transfer{code: accumulate, op: op, operand: src, count: len(offsets), block: size, local: size, remote: size, offsets: offsets})
+	return t.begin(&transfer{code: accumulate, op: op, operand: src, count: len(offsets), block: size, local: size, remote: size, offsets: offsets})
 }
 
 // Stride is Count runs of Block elements, Local apart in the buffer and Remote apart in the window.
@@ -184,7 +184,7 @@ func (w *Window) strided(x transfer, rank, offset int, s Stride) error {
 	if s.Local == s.Block && s.Remote == s.Block {
 		x.count, x.block = 1, x.count*x.block
 	}
-	return t.begin(x)
+	return t.begin(&x)
 }
 
 // fits reports whether the runs, so far apart, lie within n elements.
@@ -194,7 +194,7 @@ func (s Stride) fits(apart, n int) bool {
 }
 
 // begin issues a transfer that a flush will complete, or under WEFT_CHECK holds it until then.
-func (t *target) begin(x transfer) error {
+func (t *target) begin(x *transfer) error {
 	if !t.window.check {
 		return t.issue(x)
 	}
@@ -203,13 +203,13 @@ func (t *target) begin(x transfer) error {
 	if t.refusal() == nil {
 		x.offsets = slices.Clone(x.offsets)
 		t.list()
-		t.held = append(t.held, x)
+		t.held = append(t.held, *x)
 	}
 	return t.refusal()
 }
 
 // issue starts a transfer. The caller does not hold the engine's lock.
-func (t *target) issue(x transfer) error {
+func (t *target) issue(x *transfer) error {
 	w := t.window
 	if w.trace != nil {
 		defer t.traceTransfer(callNames[x.code], x.count*x.block)()
@@ -218,9 +218,9 @@ func (t *target) issue(x transfer) error {
 	case x.block == 0 || x.code == accumulate && x.op == kernel.NoOp:
 		return nil
 	case x.code.atomic() && w.cardAtomics:
-		return t.issueOnCard(&x)
+		return t.issueOnCard(x)
 	case t.mapped():
-		t.applyAll(&x)
+		t.applyAll(x)
 		t.noteStore()
 		return nil
 	}
@@ -233,7 +233,7 @@ func (t *target) issue(x transfer) error {
 		return t.throttle()
 	}
 	if x.count > 1 && x.block <= listedLimit {
-		return t.addListed(&x)
+		return t.addListed(x)
 	}
 	limit := transport.MaxPayload
 	if x.code.atomic() {

@@ -199,5 +199,5 @@ func (w *Window) Stats() Stats {
 		return Stats{}
 	}
 	served := &w.own.control.served
-	return Stats{served[byCaller].Load(), served[byHelper].Load(), served[byGhost].Load(), w.switches}
+	return Stats{served[byCaller], served[byHelper], atomic.LoadUint64(&served[byGhost]), w.switches}
 }

@@ -14,9 +14,9 @@ const (
 	// window is how many fragments may be on their way to a peer's Sink.
 	window = 32
 
-	fragmentPayload = 8 << 10
-	bufferSize      = fragmentPayload + 64 // room for the prefix and the header, in whole cache lines
-	_               = uint(bufferSize - fragmentPayload - prefixSize - transport.HeaderSize)
+	// A fragment with its prefix and header fills whole packets at any MTU.
+	fragmentPayload = 8<<10 - prefixSize - transport.HeaderSize
+	bufferSize      = 8<<10 + 64 // so that the buffers' starts fall in different cache sets
 
 	maxSendDepth = 64  // of each queue pair
 	maxInline    = 220 // fills four 64-byte blocks of a ConnectX send queue
