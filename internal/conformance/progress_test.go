@@ -149,6 +149,21 @@ func TestCountersSayWhoServed(t *testing.T) {
 	}
 }
 
+func TestGhostServesARankWithOneProcessor(t *testing.T) {
+	for _, s := range haunted {
+		s.with("GOMAXPROCS=1").run(t, func(t *testing.T, world *weft.Comm) {
+			first, last := ends(world)
+			w := window[int64](t, world, allocated, 1)
+			for i := 0; i < 10 && world.Rank() == last; i++ {
+				ok(t, second(w.FetchOp(1, first, 0, weft.Sum)))
+			}
+			if ok(t, w.Fence()); world.Rank() == first {
+				require.Equal(t, rma.Stats{ByGhost: 10}, w.Stats())
+			}
+		})
+	}
+}
+
 // Every rank changes its mode at random, while others draw tickets from its first element and
 // replace an element of their own with 1, 2, 3 and so on, unflushed.
 func TestModesFlipUnderLoad(t *testing.T) {

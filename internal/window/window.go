@@ -8,6 +8,7 @@
 package window
 
 import (
+	"runtime"
 	"sync/atomic"
 
 	"github.com/weft-hpc/weft/internal/core"
@@ -168,6 +169,10 @@ func checkMode(e *core.Engine, mode progress.Mode) error {
 
 // setMode tells the engine what this window needs of the helper.
 func (w *Window) setMode(mode progress.Mode) {
+	// With one processor, the timer that finds a rank computing cannot run while it computes.
+	if mode == progress.Adaptive && w.ghosted && runtime.GOMAXPROCS(0) == 1 {
+		mode = progress.Ghost
+	}
 	w.own.control.mode.Store(uint32(mode))
 	// Without a ghost that can reach the memory, the helper is the nearest thing.
 	w.insist(w.served && (mode == progress.Helper || mode == progress.Ghost && !w.ghosted))
