@@ -135,7 +135,10 @@ func (t *target) list() {
 // fail refuses further operations, and drops those that have not left.
 func (t *target) fail(err error) {
 	if t.err == nil {
-		t.err = t.window.comm.FirstCause(err)
+		// Once the window is closed, a peer's going is no news: it may be just the end of the job.
+		if t.err = fault.ErrClosed; !t.shut {
+			t.err = t.window.comm.FirstCause(err)
+		}
 		t.usable.Store(false)
 	}
 	t.held, t.kept = nil, 0
