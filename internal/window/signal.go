@@ -35,6 +35,9 @@ func (w *Window) PutSignal(src []byte, rank, offset, number int) error {
 	e := w.engine
 	e.Enter()
 	defer e.Leave()
+	if t.unacked.Len() > 0 {
+		e.Poll() // a program that only signals may never wait, and so never get its parcels back
+	}
 	e.CountWindow(t.process, len(src))
 	x := contiguous(put, 0, src, nil, at)
 	inPlace := t.attach && len(src) >= singleFrom
